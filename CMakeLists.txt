@@ -1,0 +1,47 @@
+cmake_minimum_required(VERSION 3.25)
+project(hearth VERSION 0.1.0 LANGUAGES CXX)
+
+option(HEARTH_TESTS "Build the tests" OFF)
+option(HEARTH_WERROR "Treat warnings as errors" OFF)
+option(HEARTH_THIS_MACHINE "Leave out the kernels that this machine cannot run" OFF)
+option(HEARTH_COMPUTE_ONLY "Build only the compute core, which needs no library but fmt" OFF)
+set(HEARTH_SANITIZE "" CACHE STRING "Sanitizers to build with, as -fsanitize takes them")
+
+include(cmake/Toolchain.cmake)
+include(cmake/Dependencies.cmake)
+
+# One library a folder. Each may use only those before it; scripts/check-layers holds us to that.
+function(hearth_library name)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/${name}/*.cpp)
+  if(NOT sources)
+    add_library(hearth_${name} INTERFACE)
+    target_link_libraries(hearth_${name} INTERFACE ${ARGN})
+    return()
+  endif()
+  list(FILTER sources EXCLUDE REGEX "/(kernels/.*|main\\.cpp)$")
+  add_library(hearth_${name} STATIC ${sources})
+  target_include_directories(hearth_${name} PUBLIC src)
+  target_link_libraries(hearth_${name} PUBLIC ${ARGN})
+endfunction()
+
+hearth_library(base hearth_fmt Threads::Threads)
+set_property(SOURCE src/base/version.cpp
+             PROPERTY COMPILE_DEFINITIONS HEARTH_VERSION="${PROJECT_VERSION}")
+hearth_library(formats hearth_base)
+hearth_library(compute hearth_formats)
+
+if(NOT HEARTH_COMPUTE_ONLY)
+  hearth_library(hub hearth_formats PkgConfig::curl PkgConfig::crypto)
+  hearth_library(text hearth_formats PkgConfig::pcre2 PkgConfig::utf8proc)
+  hearth_library(models hearth_compute hearth_text)
+  hearth_library(engine hearth_models)
+  hearth_library(cli hearth_engine hearth_hub PkgConfig::edit)
+
+  add_executable(hearth src/cli/main.cpp)
+  target_link_libraries(hearth PRIVATE hearth_cli)
+endif()
+
+if(HEARTH_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,16 @@
+find_package(Threads REQUIRED)
+
+add_library(hearth_fmt INTERFACE)
+find_package(fmt REQUIRED)
+target_link_libraries(hearth_fmt INTERFACE fmt::fmt)
+
+if(NOT HEARTH_COMPUTE_ONLY)
+  find_package(PkgConfig REQUIRED)
+  find_package(CLI11 REQUIRED)
+  find_package(nlohmann_json REQUIRED)
+  pkg_check_modules(curl REQUIRED IMPORTED_TARGET libcurl)
+  pkg_check_modules(crypto REQUIRED IMPORTED_TARGET libcrypto)
+  pkg_check_modules(edit REQUIRED IMPORTED_TARGET libedit)
+  pkg_check_modules(pcre2 REQUIRED IMPORTED_TARGET libpcre2-8)
+  pkg_check_modules(utf8proc REQUIRED IMPORTED_TARGET libutf8proc)
+endif()

@@ -1,0 +1,161 @@
+#include "base/file.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <array>
+#include <atomic>
+#include <cerrno>
+
+#include "base/error.h"
+#include "base/strings.h"
+
+namespace hearth {
+namespace {
+
+class InputFile {
+ public:
+  explicit InputFile(const fs::path& path, int flags = 0)
+      : descriptor_(::open(path.c_str(), O_RDONLY | O_CLOEXEC | flags)) {
+    if (descriptor_ < 0) fail_on_file("open", path, errno);
+  }
+  ~InputFile() { ::close(descriptor_); }
+  InputFile(const InputFile&) = delete;
+  InputFile& operator=(const InputFile&) = delete;
+
+  int descriptor() const { return descriptor_; }
+
+ private:
+  int descriptor_;
+};
+
+std::string read_to_end(int descriptor, const fs::path& name, uint64_t limit) {
+  const auto check_size = [&](uint64_t size) {
+    if (size > limit) fail("{} is larger than the limit of {}", name.string(), format_bytes(limit));
+  };
+  std::string content;
+  if (struct stat status{}; ::fstat(descriptor, &status) == 0 && S_ISREG(status.st_mode)) {
+    check_size(status.st_size);
+    content.reserve(status.st_size);
+  }
+  std::array<char, 1 << 16> chunk;
+  while (const ssize_t count = ::read(descriptor, chunk.data(), chunk.size())) {
+    if (count < 0 && errno == EINTR) continue;
+    if (count < 0) fail_on_file("read", name, errno);
+    check_size(content.size() + count);
+    content.append(chunk.data(), count);
+  }
+  return content;
+}
+
+// Advice may be refused, as by an older kernel, at no cost but speed.
+void advise(std::span<const std::byte> part, int advice) {
+  const auto page = static_cast<uintptr_t>(::sysconf(_SC_PAGESIZE));
+  const size_t lead = reinterpret_cast<uintptr_t>(part.data()) % page;
+  if (!part.empty())
+    ::madvise(const_cast<std::byte*>(part.data() - lead), part.size() + lead, advice);
+}
+
+fs::path folder_of(const fs::path& file) {
+  return file.has_parent_path() ? file.parent_path() : ".";
+}
+
+}  // namespace
+
+void fail_on_file(std::string_view action, const fs::path& path, int error_number) {
+  std::string_view cure;
+  if (error_number == ENOSPC || error_number == EDQUOT) cure = "; free some space and try again";
+  if (error_number == ENOENT || error_number == ENOTDIR) cure = "; check the path";
+  if (error_number == EACCES || error_number == EROFS) cure = "; check its permissions";
+  if (error_number == EFBIG) cure = "; use a disk that allows larger files";
+  fail("cannot {} {}: {}{}", action, path.string(), std::generic_category().message(error_number),
+       cure);
+}
+
+std::string read_file(const fs::path& path, uint64_t limit) {
+  return read_to_end(InputFile(path).descriptor(), path, limit);
+}
+
+std::string read_standard_input(uint64_t limit) {
+  return read_to_end(STDIN_FILENO, "standard input", limit);
+}
+
+uint64_t free_disk_space(const fs::path& path) {
+  fs::path existing = fs::absolute(path);
+  std::error_code error;
+  while (!fs::exists(existing, error) && existing.has_relative_path()) {
+    existing = existing.parent_path();
+  }
+  const fs::space_info space = fs::space(existing, error);
+  if (error) fail_on_file("find the free space of", existing, error.value());
+  return space.available;
+}
+
+MappedFile::MappedFile(fs::path path) : path_(std::move(path)) {
+  const InputFile file(path_, O_NONBLOCK);  // opening a pipe must not wait for a writer
+  struct stat status{};
+  if (::fstat(file.descriptor(), &status) != 0) fail_on_file("read", path_, errno);
+  if (!S_ISREG(status.st_mode)) fail("{} is not a regular file; check the path", path_.string());
+  size_ = status.st_size;
+  if (size_ == 0) return;
+  void* data = ::mmap(nullptr, size_, PROT_READ, MAP_SHARED, file.descriptor(), 0);
+  if (data == MAP_FAILED) fail_on_file("map", path_, errno);
+  data_ = static_cast<std::byte*>(data);
+}
+
+MappedFile::~MappedFile() {
+  if (data_ != nullptr) ::munmap(data_, size_);
+}
+
+void MappedFile::prefault(std::span<const std::byte> part) const {
+  advise(part, MADV_POPULATE_READ);
+}
+
+void MappedFile::release(std::span<const std::byte> part) const {
+  advise(part, MADV_DONTNEED);
+}
+
+AtomicFile::AtomicFile(fs::path target) : target_(std::move(target)) {
+  std::error_code ignored;
+  if (fs::is_symlink(target_, ignored) && fs::exists(target_, ignored)) {
+    target_ = fs::canonical(target_);
+  }
+  if (fs::exists(target_, ignored) && !fs::is_regular_file(target_, ignored)) {
+    fail("cannot write {}: it is not a regular file; choose another name", target_.string());
+  }
+  static std::atomic<int> serial = 0;
+  temporary_ = fmt::format("{}.{}-{}.incomplete", target_.string(), ::getpid(), serial++);
+  descriptor_ = ::open(temporary_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+  if (descriptor_ < 0) fail_on_file("write", target_, errno);
+}
+
+AtomicFile::~AtomicFile() {
+  if (descriptor_ < 0) return;
+  ::close(descriptor_);
+  ::unlink(temporary_.c_str());
+}
+
+void AtomicFile::write(std::span<const std::byte> bytes) {
+  while (!bytes.empty()) {
+    const ssize_t count = ::write(descriptor_, bytes.data(), bytes.size());
+    if (count < 0 && errno == EINTR) continue;
+    if (count < 0) fail_on_file("write", target_, errno);
+    bytes = bytes.subspan(count);
+  }
+}
+
+void AtomicFile::commit() {
+  if (::fsync(descriptor_) != 0 || ::rename(temporary_.c_str(), target_.c_str()) != 0) {
+    fail_on_file("write", target_, errno);
+  }
+  ::close(std::exchange(descriptor_, -1));
+  // The new name survives a power cut only once its folder is synced. Not every disk allows that.
+  if (const int folder = ::open(folder_of(target_).c_str(), O_RDONLY | O_CLOEXEC); folder >= 0) {
+    ::fsync(folder);
+    ::close(folder);
+  }
+}
+
+}  // namespace hearth

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string_view>
+
+namespace hearth {
+
+enum class Stream { Input, Output, Error };
+
+bool is_terminal(Stream stream);
+
+/// The columns of the terminal on standard error, or 80.
+int terminal_width();
+
+/// Writes to standard error in a way that is safe inside a signal handler.
+void write_error_from_signal(std::string_view text);
+
+}  // namespace hearth

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <memory>
+
+#include "cli/command.h"
+
+// Each command is the file of its name.
+
+namespace hearth::cli {
+
+std::unique_ptr<Command> make_run();
+std::unique_ptr<Command> make_pull();
+std::unique_ptr<Command> make_list();
+std::unique_ptr<Command> make_rm();
+std::unique_ptr<Command> make_info();
+std::unique_ptr<Command> make_tokenize();
+std::unique_ptr<Command> make_eval();
+std::unique_ptr<Command> make_bench();
+std::unique_ptr<Command> make_convert();
+std::unique_ptr<Command> make_selftest();
+
+}  // namespace hearth::cli

@@ -1,0 +1,130 @@
+#include "cli/console.h"
+
+#include <algorithm>
+#include <atomic>
+#include <cerrno>
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+
+#include "base/file.h"
+#include "base/strings.h"
+#include "base/terminal.h"
+
+namespace hearth::cli {
+namespace {
+
+using namespace std::chrono_literals;
+
+std::atomic<bool> interrupted = false;
+int live_progress_objects = 0;
+
+void on_interrupt(int signal) {
+  // A second Ctrl-C ends a job that does not answer the first.
+  if (interrupted.exchange(true)) std::_Exit(128 + signal);
+}
+
+void on_bus_error(int /*signal*/) {
+  write_error_from_signal(
+      "\nhearth: a model file was cut short or its disk failed while in use; check it and run "
+      "again\n");
+  std::_Exit(1);
+}
+
+void handle_interrupts(void (*handler)(int)) {
+  for (const int signal : {SIGINT, SIGTERM}) {
+    // A job started in the background ignores Ctrl-C, and should go on doing so.
+    if (std::signal(signal, handler) == SIG_IGN) std::signal(signal, SIG_IGN);
+  }
+}
+
+void write_error(std::string_view text) {
+  std::fwrite(text.data(), 1, text.size(), stderr);
+}
+
+}  // namespace
+
+void print(std::string_view text) {
+  if (text.empty()) return;
+  if (std::fwrite(text.data(), 1, text.size(), stdout) == text.size() && std::fflush(stdout) == 0) {
+    return;
+  }
+  if (errno == EPIPE) throw OutputClosed();
+  fail_on_file("write", "standard output", errno);
+}
+
+void report(std::string_view line) {
+  write_error(fmt::format("{}\n", line));
+}
+
+void install_signal_handlers() {
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
+  std::signal(SIGBUS, on_bus_error);
+}
+
+ConsoleProgress::ConsoleProgress() {
+  if (live_progress_objects++ > 0) return;
+  interrupted = false;
+  handle_interrupts(on_interrupt);
+}
+
+ConsoleProgress::~ConsoleProgress() {
+  erase_bar();
+  if (--live_progress_objects == 0) handle_interrupts(SIG_DFL);
+}
+
+void ConsoleProgress::begin(std::string_view label, uint64_t total, Unit unit) {
+  label_ = printable(label, 40);
+  total_ = total;
+  unit_ = unit;
+  started_ = shown_ = Clock::now();
+}
+
+void ConsoleProgress::update(uint64_t done) {
+  const bool terminal = is_terminal(Stream::Error);
+  const Clock::time_point now = Clock::now();
+  if (now - shown_ < (terminal ? 100ms : 5000ms)) return;
+  shown_ = now;
+  const std::string figures = describe(done, now);
+  if (!terminal) return report(fmt::format("{}: {}", label_, figures));
+
+  // A line that wrapped could not be drawn over.
+  const int width = terminal_width() - 1;
+  const int cells = std::min(30, width - static_cast<int>(label_.size() + figures.size()) - 4);
+  std::string line = label_ + " ";
+  if (total_ > 0 && cells >= 5) {
+    const auto full = static_cast<size_t>(std::min(done, total_) * cells / total_);
+    line += fmt::format("[{:<{}}] ", std::string(full, '#'), cells);
+  }
+  write_error(fmt::format("\r{}\x1b[K", (line + figures).substr(0, std::max(width, 0))));
+  bar_visible_ = true;
+}
+
+void ConsoleProgress::end() {
+  erase_bar();
+}
+
+void ConsoleProgress::note(std::string_view line) {
+  erase_bar();
+  report(line);
+}
+
+bool ConsoleProgress::cancelled() const {
+  return interrupted;
+}
+
+std::string ConsoleProgress::describe(uint64_t done, Clock::time_point now) const {
+  const auto amount = [&](uint64_t count) {
+    return unit_ == Unit::Bytes ? format_bytes(count) : fmt::format("{} tokens", count);
+  };
+  const double seconds = std::chrono::duration<double>(now - started_).count();
+  if (total_ == 0) return fmt::format("{}, {:.0f} s", amount(done), seconds);
+  return fmt::format("{:3}% of {}, {:.0f} s", done * 100 / total_, amount(total_), seconds);
+}
+
+void ConsoleProgress::erase_bar() {
+  if (std::exchange(bar_visible_, false)) write_error("\r\x1b[K");
+}
+
+}  // namespace hearth::cli

@@ -1,0 +1,42 @@
+#include <exception>
+#include <new>
+
+#include "cli/commands.h"
+#include "cli/console.h"
+
+namespace hearth::cli {
+namespace {
+
+std::vector<NamedCommand> all_commands() {
+  std::vector<NamedCommand> commands;
+  return commands;
+}
+
+int complain(std::string_view message, int status) {
+  report(fmt::format("hearth: {}", message));
+  return status;
+}
+
+int run(int argc, const char* const* argv) {
+  try {
+    install_signal_handlers();
+    const std::vector<NamedCommand> commands = all_commands();
+    if (Command* command = parse_arguments(argc, argv, commands)) command->run();
+    return 0;
+  } catch (const OutputClosed&) {
+    return 0;
+  } catch (const UsageError& error) {
+    return complain(error.what(), 2);
+  } catch (const std::bad_alloc&) {
+    return complain("out of memory; close other programs, or use a smaller model or --ctx", 1);
+  } catch (const std::exception& error) {
+    return complain(error.what(), 1);
+  }
+}
+
+}  // namespace
+}  // namespace hearth::cli
+
+int main(int argc, char** argv) {
+  return hearth::cli::run(argc, argv);
+}

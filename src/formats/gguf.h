@@ -1,0 +1,18 @@
+#pragma once
+
+#include <filesystem>
+
+#include "formats/metadata.h"
+#include "formats/tensor.h"
+
+namespace hearth {
+
+struct Gguf {
+  Metadata metadata;
+  TensorTable tensors;
+};
+
+/// Reads and checks the header of a GGUF file. Given any part of a split model, it reads them all.
+Gguf read_gguf(const std::filesystem::path& path);
+
+}  // namespace hearth

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <filesystem>
+
+#include "formats/tensor.h"
+
+namespace hearth {
+
+/// The tensors of a Hugging Face folder: model.safetensors, or the shards that its index names.
+/// Shapes are turned into GGUF's order, fastest axis first.
+TensorTable read_safetensors_folder(const std::filesystem::path& folder);
+
+}  // namespace hearth
