@@ -1,0 +1,19 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+#include "base/progress.h"
+
+namespace hearth::hub {
+
+/// How much of a model a command reads. The vocabulary needs no safetensors weights, and only the
+/// first part of a split GGUF.
+enum class Need { Vocabulary, Everything };
+
+/// The GGUF file (the first part, if split) or the Hugging Face folder that `model` names: a path,
+/// a hub name `owner/repo[:QUANT]` or its URL, or a model in Ollama's or LM Studio's store.
+/// It makes no request unless this machine has no complete copy.
+std::filesystem::path resolve(const std::string& model, Need need, Progress& progress);
+
+}  // namespace hearth::hub
