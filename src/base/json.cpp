@@ -61,4 +61,8 @@ Json read_json_file(const fs::path& path) {
   return parse_json(read_file(path, max_file_bytes), path.string());
 }
 
+std::string json_string(std::string_view text) {
+  return Json(text).dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
 }  // namespace hearth

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <string>
 #include <string_view>
 
 #include <nlohmann/json_fwd.hpp>
@@ -17,5 +18,8 @@ constexpr int max_json_depth = 64;
 Json parse_json(std::string_view text, std::string_view name);
 
 Json read_json_file(const std::filesystem::path& path);
+
+/// `text` as a JSON string, quotes included. Invalid UTF-8 becomes U+FFFD.
+std::string json_string(std::string_view text);
 
 }  // namespace hearth

@@ -1,0 +1,138 @@
+#include "base/machine.h"
+
+#include <sched.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstdlib>
+#include <limits>
+#include <set>
+#include <thread>
+#include <vector>
+
+#if defined(__x86_64__)
+#include <cpuid.h>
+#elif defined(__aarch64__)
+#include <sys/auxv.h>
+#endif
+
+#include "base/error.h"
+#include "base/file.h"
+#include "base/strings.h"
+
+namespace hearth {
+namespace {
+
+constexpr double unlimited = std::numeric_limits<double>::infinity();
+
+std::string read_or_empty(const fs::path& path) {
+  std::error_code ignored;
+  if (!fs::exists(path, ignored)) return {};
+  try {
+    return read_file(path, 16'000'000);
+  } catch (const Error&) {
+    return {};
+  }
+}
+
+// The kernel writes "max" or -1 for no limit.
+double limit_in(const std::string& text) {
+  const double value = std::strtod(text.c_str(), nullptr);
+  return value > 0 ? value : unlimited;
+}
+
+// This process's control groups and their ancestors, in both versions of the interface.
+std::vector<fs::path> control_groups(const fs::path& root, std::string_view controller) {
+  const fs::path mount = root / "sys/fs/cgroup";
+  const std::string listing = read_or_empty(root / "proc/self/cgroup");
+  std::vector<fs::path> groups{mount, mount / controller};
+  for (std::string_view rest = listing; !rest.empty();) {
+    const std::string_view line = rest.substr(0, rest.find('\n'));  // id:controllers:/path
+    rest.remove_prefix(std::min(line.size() + 1, rest.size()));
+    const size_t first = line.find(':');
+    const size_t second = line.find(":/");
+    if (second == std::string_view::npos || second <= first) continue;
+    const std::string names = fmt::format(",{},", line.substr(first + 1, second - first - 1));
+    const bool unified = names == ",,";
+    if (!unified && names.find(fmt::format(",{},", controller)) == std::string::npos) continue;
+    fs::path group = unified ? mount : mount / controller;
+    for (const fs::path& part : fs::path(line.substr(second + 2))) groups.push_back(group /= part);
+  }
+  return groups;
+}
+
+double cpu_quota(const fs::path& group) {
+  const std::string both = read_or_empty(group / "cpu.max");
+  const std::string quota = both.empty() ? read_or_empty(group / "cpu.cfs_quota_us") : both;
+  const std::string period =
+      both.empty() ? read_or_empty(group / "cpu.cfs_period_us") : both.substr(both.find(' ') + 1);
+  return limit_in(period) == unlimited ? unlimited : limit_in(quota) / limit_in(period);
+}
+
+// Two threads on one core share its arithmetic units, so a core counts once.
+size_t physical_cores(const fs::path& root) {
+  cpu_set_t allowed;
+  if (::sched_getaffinity(0, sizeof allowed, &allowed) != 0)
+    return std::thread::hardware_concurrency();
+  std::set<std::string> cores;
+  for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
+    if (!CPU_ISSET(cpu, &allowed)) continue;
+    const std::string siblings = read_or_empty(
+        root / fmt::format("sys/devices/system/cpu/cpu{}/topology/thread_siblings_list", cpu));
+    cores.insert(siblings.empty() ? std::to_string(cpu) : siblings);
+  }
+  return cores.size();
+}
+
+Processor detect_processor() {
+  Processor found{.name = "unknown processor"};
+#if defined(__x86_64__)
+  unsigned brand[13] = {};
+  for (unsigned i = 0; i < 12; i += 4) {
+    __get_cpuid(0x80000002 + i / 4, &brand[i], &brand[i + 1], &brand[i + 2], &brand[i + 3]);
+  }
+  found.name = trim_ascii(reinterpret_cast<const char*>(brand));
+  found.is_amd = __builtin_cpu_is("amd");
+  unsigned basic[4] = {};
+  __get_cpuid(1, &basic[0], &basic[1], &basic[2], &basic[3]);
+  found.avx2 =
+      __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && (basic[2] & bit_F16C);
+  found.avx512 = found.avx2 && __builtin_cpu_supports("avx512f") &&
+                 __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
+                 __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512vnni");
+  found.avx512_bf16 = found.avx512 && __builtin_cpu_supports("avx512bf16");
+#elif defined(__aarch64__)
+  found.name = "64-bit Arm";
+  found.neon_dot = (::getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
+#endif
+  return found;
+}
+
+}  // namespace
+
+int usable_cores(const fs::path& root) {
+  auto cores = static_cast<double>(physical_cores(root));
+  // Rounded down: a thread that is throttled holds up all the others at the next barrier.
+  for (const fs::path& group : control_groups(root, "cpu")) {
+    cores = std::min(cores, std::floor(cpu_quota(group)));
+  }
+  return std::max(1, static_cast<int>(cores));
+}
+
+uint64_t usable_memory(const fs::path& root) {
+  auto bytes = static_cast<double>(::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE));
+  for (const fs::path& group : control_groups(root, "memory")) {
+    for (const char* name : {"memory.max", "memory.limit_in_bytes"}) {
+      bytes = std::min(bytes, limit_in(read_or_empty(group / name)));
+    }
+  }
+  return static_cast<uint64_t>(bytes);
+}
+
+const Processor& processor() {
+  static const Processor detected = detect_processor();
+  return detected;
+}
+
+}  // namespace hearth

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+
+// What this process may use of the machine. `root` stands for "/", so that tests can describe one.
+
+namespace hearth {
+
+/// Physical cores that this process may run on, held to its container's CPU quota.
+int usable_cores(const std::filesystem::path& root = "/");
+
+/// Physical memory, held to the container's limit.
+uint64_t usable_memory(const std::filesystem::path& root = "/");
+
+struct Processor {
+  std::string name;
+  bool is_amd = false;
+  bool avx2 = false;    // with FMA and F16C
+  bool avx512 = false;  // F, BW, DQ, VL and VNNI
+  bool avx512_bf16 = false;
+  bool neon_dot = false;
+};
+
+const Processor& processor();
+
+}  // namespace hearth

@@ -1,0 +1,48 @@
+#include "base/memory.h"
+
+#include <sanitizer/asan_interface.h>
+#include <sys/mman.h>
+
+#include <utility>
+
+#include "base/error.h"
+#include "base/strings.h"
+
+namespace hearth {
+namespace {
+
+// Mapped past the end, where AddressSanitizer can then see an overrun.
+constexpr size_t guard_bytes = 4096;
+
+}  // namespace
+
+Pages::Pages(size_t size) : size_(size) {
+  void* data = ::mmap(nullptr, size + guard_bytes, PROT_READ | PROT_WRITE,
+                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (data == MAP_FAILED) {
+    fail("cannot reserve {} of memory; use a smaller model or --ctx", format_bytes(size));
+  }
+  data_ = static_cast<std::byte*>(data);
+  ASAN_POISON_MEMORY_REGION(data_ + size_, guard_bytes);
+}
+
+Pages::~Pages() {
+  if (data_ == nullptr) return;
+  ASAN_UNPOISON_MEMORY_REGION(data_ + size_, guard_bytes);
+  ::munmap(data_, size_ + guard_bytes);
+}
+
+Pages::Pages(Pages&& other) noexcept
+    : data_(std::exchange(other.data_, nullptr)), size_(std::exchange(other.size_, 0)) {}
+
+Pages& Pages::operator=(Pages&& other) noexcept {
+  std::swap(data_, other.data_);
+  std::swap(size_, other.size_);
+  return *this;
+}
+
+void Pages::prefer_huge_pages() const {
+  ::madvise(data_, size_, MADV_HUGEPAGE);
+}
+
+}  // namespace hearth

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstddef>
+
+namespace hearth {
+
+/// Zeroed, page-aligned memory that costs nothing until it is touched.
+class Pages {
+ public:
+  Pages() = default;
+  explicit Pages(size_t size);
+  ~Pages();
+  Pages(Pages&& other) noexcept;
+  Pages& operator=(Pages&& other) noexcept;
+
+  std::byte* data() const { return data_; }
+  size_t size() const { return size_; }
+
+  /// Asks for huge pages: fewer address translations, but memory is taken 2 MiB at a time.
+  void prefer_huge_pages() const;
+
+ private:
+  std::byte* data_ = nullptr;
+  size_t size_ = 0;
+};
+
+}  // namespace hearth
