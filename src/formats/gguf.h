@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <vector>
 
 #include "formats/metadata.h"
 #include "formats/tensor.h"
@@ -10,6 +11,7 @@ namespace hearth {
 struct Gguf {
   Metadata metadata;
   TensorTable tensors;
+  std::vector<std::filesystem::path> files;  // several for a split model
 };
 
 /// Reads and checks the header of a GGUF file. Given any part of a split model, it reads them all.

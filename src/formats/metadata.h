@@ -34,6 +34,7 @@ class Metadata {
     F64
   };
 
+  /// Booleans are held as the integers 0 and 1, and a U64 as the int64_t with the same bits.
   struct Value {
     Type type;  // of the items, so never Array
     bool is_array;

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -26,6 +27,10 @@ struct Shape {
 
 /// In GGUF's order, without trailing ones: "[576, 49152]".
 std::string to_string(const Shape& shape);
+
+/// The shape that a file's dimensions give, fastest axis first. Those past the third are folded
+/// into `matrices`. Empty if they are so large that a size in bits could overflow.
+std::optional<Shape> fold_dimensions(std::span<const uint64_t> dimensions);
 
 /// A run of bytes that keeps its home alive: a place in a file, or memory of its own.
 class Region {

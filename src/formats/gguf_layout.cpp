@@ -1,0 +1,41 @@
+#include "formats/gguf_layout.h"
+
+namespace hearth::gguf {
+namespace {
+
+struct ListedType {
+  uint32_t id;
+  std::string_view name;
+  int block_weights;
+  int block_bytes;
+};
+
+// The other types that the ggml project defines. Their sizes are enough to describe a file.
+constexpr ListedType listed_types[] = {
+    {9, "Q8_1", 32, 36},      {10, "Q2_K", 256, 84},    {11, "Q3_K", 256, 110},
+    {15, "Q8_K", 256, 292},   {16, "IQ2_XXS", 256, 66}, {17, "IQ2_XS", 256, 74},
+    {18, "IQ3_XXS", 256, 98}, {19, "IQ1_S", 256, 50},   {20, "IQ4_NL", 32, 18},
+    {21, "IQ3_S", 256, 110},  {22, "IQ2_S", 256, 82},   {23, "IQ4_XS", 256, 136},
+    {24, "I8", 1, 1},         {25, "I16", 1, 2},        {26, "I32", 1, 4},
+    {27, "I64", 1, 8},        {28, "F64", 1, 8},        {29, "IQ1_M", 256, 56},
+    {34, "TQ1_0", 256, 54},   {35, "TQ2_0", 256, 66},   {39, "MXFP4", 32, 17},
+    {40, "NVFP4", 64, 36},    {41, "Q1_0", 128, 18},    {42, "Q2_0", 64, 18},
+};
+
+}  // namespace
+
+std::optional<TensorType> find_tensor_type(uint32_t id) {
+  for (const DTypeInfo& entry : all_dtypes()) {
+    if (entry.type == static_cast<DType>(id)) {
+      return TensorType{entry.type, entry.name, entry.block_weights, entry.block_bytes};
+    }
+  }
+  for (const ListedType& entry : listed_types) {
+    if (entry.id == id) {
+      return TensorType{std::nullopt, entry.name, entry.block_weights, entry.block_bytes};
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace hearth::gguf
