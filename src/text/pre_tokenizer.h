@@ -1,0 +1,45 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <span>
+#include <string_view>
+
+namespace hearth {
+
+/// How one family of byte-level tokenizers cuts text into the words that merging stays inside.
+struct PreTokenizer {
+  std::string_view name;        // GGUF's `tokenizer.ggml.pre`
+  std::string_view pattern;     // matches one word; spelled exactly as in tokenizer.json
+  bool isolate_digits = false;  // each digit is cut out before the pattern applies
+
+  // What the name implies in a GGUF file.
+  bool nfc = false;
+  bool ignore_merges = false;
+  bool add_bos = false;
+};
+
+/// All that are implemented. Among those with one pattern, the usual name comes first.
+std::span<const PreTokenizer> pre_tokenizers();
+
+/// The one of that name, or an error that names `origin` and lists the others.
+const PreTokenizer& pre_tokenizer_named(std::string_view name, std::string_view origin);
+
+/// A pre-tokenizer, compiled.
+class WordSplitter {
+ public:
+  using Visitor = std::function<void(std::string_view)>;
+
+  explicit WordSplitter(const PreTokenizer& pre_tokenizer);
+  ~WordSplitter();
+
+  /// Visits the words of valid UTF-8 in order. Together they are the whole text. Thread-safe.
+  void split(std::string_view text, const Visitor& visit) const;
+
+ private:
+  class Pattern;
+  std::unique_ptr<Pattern> words_;
+  std::unique_ptr<Pattern> digits_;  // null unless digits are isolated
+};
+
+}  // namespace hearth

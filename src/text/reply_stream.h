@@ -1,0 +1,55 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "text/tokenizer.h"
+
+namespace hearth {
+
+/// Turns generated tokens into text that is safe to show at once.
+///
+/// Each part that it returns is valid UTF-8, with U+FFFD for invalid bytes. Together the parts are
+/// the reply up to its earliest stop string, however the reply was cut into tokens. Control tokens
+/// show nothing, but one whose name is a stop string stops the reply.
+class ReplyStream {
+ public:
+  /// `starts_text` drops the space that SentencePiece puts first: right for a chat reply, wrong
+  /// for a continuation. Empty stop strings are passed over.
+  ReplyStream(const Tokenizer& tokenizer, std::vector<std::string> stop_strings, bool starts_text);
+
+  /// The text that this token makes certain, which may be none.
+  std::string push(Token token);
+  /// What was still held back when the reply ended.
+  std::string finish();
+  /// Whether a stop string ended the reply, after which nothing more is returned. It can turn true
+  /// in finish(), if one stop string lies inside the unfinished start of another.
+  bool stopped() const { return stopped_; }
+
+ private:
+  /// Follows one stop string through the reply, byte by byte (Knuth, Morris and Pratt).
+  struct StopMatcher {
+    explicit StopMatcher(std::string stop);
+    /// Whether `byte` completes the stop string.
+    bool advance(char byte);
+
+    std::string text;
+    std::vector<size_t> fallback;  // [n]: the longest proper start of text[0, n) that also ends it
+    size_t matched = 0;            // how much of `text` the reply now ends with
+  };
+
+  void scan(std::string_view text);
+  std::string release(size_t undecided);
+
+  Tokenizer tokenizer_;
+  std::vector<StopMatcher> stops_;
+  bool drop_space_;
+  std::string unfinished_;         // the first bytes of a character
+  std::string held_;               // whole characters that may start a stop string
+  std::optional<size_t> stop_at_;  // where in `held_` the earliest whole stop string starts
+  bool stopped_ = false;
+};
+
+}  // namespace hearth

@@ -1,0 +1,167 @@
+#include "text/tokenizer.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/error.h"
+#include "base/strings.h"
+#include "text/added_tokens.h"
+#include "text/alphabet.h"
+#include "text/bpe.h"
+#include "text/pre_tokenizer.h"
+#include "text/unicode.h"
+
+namespace hearth {
+namespace {
+
+// Many files name one end token where the model writes another, so these end a reply in any file.
+constexpr auto usual_end_tokens = std::to_array<std::string_view>(
+    {"</s>", "<|endoftext|>", "<|end_of_text|>", "<|im_end|>", "<|eot_id|>", "<|eom_id|>"});
+
+Vocabulary checked(Vocabulary vocabulary) {
+  const auto expect_one_each = [&](size_t count, std::string_view what) {
+    if (count == vocabulary.size()) return;
+    fail("{} has {} tokens but {} {}; download it again", vocabulary.origin, vocabulary.size(),
+         count, what);
+  };
+  expect_one_each(vocabulary.types.size(), "token types");
+  if (vocabulary.kind == Vocabulary::Kind::SentencePiece && vocabulary.merges.empty()) {
+    expect_one_each(vocabulary.scores.size(), "scores");
+  }
+  return vocabulary;
+}
+
+std::vector<bool> find_end_tokens(const Vocabulary& vocabulary) {
+  std::vector<bool> ends(vocabulary.size());
+  for (size_t id = 0; id < vocabulary.size(); ++id) {
+    if (!is_added(vocabulary.types[id])) continue;
+    ends[id] = std::ranges::count(usual_end_tokens, vocabulary.tokens[id]) > 0;
+  }
+  if (vocabulary.eos) ends.at(*vocabulary.eos) = true;
+  for (const Token token : vocabulary.other_ends) ends.at(token) = true;
+  return ends;
+}
+
+bool wants_space_mark(SpacePrefix prefix, std::string_view marked_text, bool starts_text) {
+  if (prefix == SpacePrefix::Unconditional) return true;
+  if (marked_text.starts_with(space_mark)) return false;
+  return prefix == SpacePrefix::Always || (prefix == SpacePrefix::First && starts_text);
+}
+
+// The length of the space marks that start the text and of the word after them.
+size_t first_word_length(std::string_view marked_text) {
+  size_t marks = 0;
+  while (marked_text.substr(marks).starts_with(space_mark)) marks += space_mark.size();
+  return std::min(marked_text.find(space_mark, marks), marked_text.size());
+}
+
+}  // namespace
+
+/// The vocabulary and what is built from it. It never moves, so its parts may point at each other.
+class Tokenizer::Tables {
+ public:
+  explicit Tables(Vocabulary vocabulary)
+      : vocabulary_(checked(std::move(vocabulary))),
+        ends_(find_end_tokens(vocabulary_)),
+        added_tokens_(vocabulary_),
+        bpe_(vocabulary_) {
+    if (vocabulary_.kind == Vocabulary::Kind::ByteLevel) {
+      splitter_.emplace(pre_tokenizer_named(vocabulary_.pre_tokenizer, vocabulary_.origin));
+    } else {
+      words_are_independent_ = !vocabulary_.ignore_merges && !bpe_.has_tokens_across_words();
+    }
+  }
+
+  const Vocabulary& vocabulary() const { return vocabulary_; }
+  bool ends_generation(Token token) const { return vocabulary_.contains(token) && ends_[token]; }
+
+  std::vector<Token> encode(std::string_view text, std::span<const Prompt::Span> plain) const {
+    if (text.size() > max_text_bytes) {
+      fail("the text is longer than {}; split it", format_bytes(max_text_bytes));
+    }
+    std::vector<Token> tokens;
+    Bpe::Encoder encoder(bpe_, tokens);
+    size_t done = 0;
+    while (const auto match = added_tokens_.find(text, done, plain)) {
+      encode_stretch(text.substr(done, match->begin - done), done == 0, encoder);
+      tokens.push_back(match->token);
+      done = match->end;
+    }
+    encode_stretch(text.substr(done), done == 0, encoder);
+    return tokens;
+  }
+
+ private:
+  // Encodes what lies between added tokens.
+  void encode_stretch(std::string_view bytes, bool starts_text, Bpe::Encoder& encoder) const {
+    if (bytes.empty()) return;
+    std::string text = repair_utf8(bytes);
+    if (vocabulary_.nfc) text = to_nfc(std::move(text));
+    if (splitter_) return splitter_->split(text, [&](std::string_view word) { encoder.add(word); });
+
+    text = to_space_marks(text);
+    if (wants_space_mark(vocabulary_.space_prefix, text, starts_text)) text.insert(0, space_mark);
+    for (std::string_view rest = text; !rest.empty();) {
+      const size_t length = words_are_independent_ ? first_word_length(rest) : rest.size();
+      encoder.add(rest.substr(0, length));
+      rest.remove_prefix(length);
+    }
+  }
+
+  Vocabulary vocabulary_;
+  std::vector<bool> ends_;
+  AddedTokens added_tokens_;
+  Bpe bpe_;
+  std::optional<WordSplitter> splitter_;  // byte-level only
+  // SentencePiece merges over the whole text. Word by word is quicker, where it gives the same.
+  bool words_are_independent_ = false;
+};
+
+Tokenizer::Tokenizer(Vocabulary vocabulary)
+    : tables_(std::make_shared<Tables>(std::move(vocabulary))) {}
+
+const Vocabulary& Tokenizer::vocabulary() const {
+  return tables_->vocabulary();
+}
+
+std::vector<Token> Tokenizer::encode(std::string_view text) const {
+  return tables_->encode(text, {});
+}
+
+std::vector<Token> Tokenizer::encode(const Prompt& prompt) const {
+  return tables_->encode(prompt.text, prompt.from_messages);
+}
+
+std::optional<Token> Tokenizer::leading_token() const {
+  return vocabulary().add_bos ? vocabulary().bos : std::nullopt;
+}
+
+bool Tokenizer::ends_generation(Token token) const {
+  return tables_->ends_generation(token);
+}
+
+bool Tokenizer::is_control(Token token) const {
+  return vocabulary().contains(token) && hearth::is_control(vocabulary().types[token]);
+}
+
+std::string Tokenizer::piece(Token token) const {
+  if (!vocabulary().contains(token)) return {};
+  const std::string& text = vocabulary().tokens[token];
+  const TokenType type = vocabulary().types[token];
+  if (type == TokenType::Unused) return {};
+  if (hearth::is_control(type)) return text;
+  if (vocabulary().kind == Vocabulary::Kind::ByteLevel) {
+    return type == TokenType::UserDefined ? text : from_stand_ins(text);
+  }
+  if (const auto byte = parse_byte_token(text)) return {static_cast<char>(*byte)};
+  return from_space_marks(text);
+}
+
+std::string Tokenizer::decode(std::span<const Token> tokens) const {
+  std::string bytes;
+  for (const Token token : tokens) bytes += piece(token);
+  if (vocabulary().space_prefix != SpacePrefix::Never && bytes.starts_with(' ')) bytes.erase(0, 1);
+  return repair_utf8(bytes);
+}
+
+}  // namespace hearth

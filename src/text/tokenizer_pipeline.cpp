@@ -1,0 +1,156 @@
+#include "text/tokenizer_pipeline.h"
+
+#include "base/error.h"
+#include "base/strings.h"
+#include "text/alphabet.h"
+#include "text/pre_tokenizer.h"
+#include "text/token_index.h"
+#include "text/tokenizer_json.h"
+
+namespace hearth {
+namespace {
+
+// One normalizer, pre-tokenizer, model or post-processor.
+struct Step {
+  const Metadata* settings;
+  std::string path;
+
+  std::string text(std::string_view name) const {
+    return settings->find_string(fmt::format("{}.{}", path, name)).value_or("");
+  }
+  bool flag(std::string_view name, bool otherwise = false) const {
+    return settings->find_flag(fmt::format("{}.{}", path, name)).value_or(otherwise);
+  }
+  std::string type() const { return text("type"); }
+
+  [[noreturn]] void refuse(std::string_view option = {}) const {
+    fail("{}: the {} '{}'{}{} is not supported; use a model with another tokenizer",
+         settings->origin(), path.substr(0, path.find('.')), printable(type()),
+         option.empty() ? "" : " with ", option);
+  }
+};
+
+// The steps at `path`, with each Sequence opened up; `list` is the key of its items.
+std::vector<Step> steps_at(const Metadata& settings, const std::string& path, const char* list) {
+  const Step step{&settings, path};
+  if (step.type().empty()) return {};
+  if (step.type() != "Sequence") return {step};
+  std::vector<Step> steps;
+  for (const std::string& item : items_of(settings, path + '.' + list)) {
+    for (Step& inner : steps_at(settings, item, list)) steps.push_back(std::move(inner));
+  }
+  return steps;
+}
+
+void check_model(const Step& model) {
+  // The oldest files name no type; those that are not BPE have no merges and are refused for that.
+  if (!model.type().empty() && model.type() != "BPE") model.refuse();
+  for (const char* option : {"continuing_subword_prefix", "end_of_word_suffix"}) {
+    if (!model.text(option).empty()) model.refuse(option);
+  }
+  if (model.settings->find_number("model.dropout", 0, 1).value_or(0) > 0) model.refuse("dropout");
+}
+
+// The steps before ByteLevel are none, Digits or Split.
+std::string name_pre_tokenizer(std::span<const Step> steps, bool ignore_merges) {
+  const Step& byte_level = steps.back();
+  if (byte_level.flag("add_prefix_space")) byte_level.refuse("add_prefix_space");
+  const bool own_pattern = byte_level.flag("use_regex", true);
+  if (steps.size() == 1) {
+    if (!own_pattern) byte_level.refuse("no pattern");
+    return "gpt-2";
+  }
+  const Step& first = steps[0];
+  if (first.type() != "Digits" && first.type() != "Split") first.refuse();
+  if (steps.size() > 2) steps[1].refuse("another before it");
+  if (first.type() == "Digits") {
+    if (!first.flag("individual_digits") || !own_pattern) first.refuse("these options");
+    return "smollm";
+  }
+
+  // Every character is in some match, so keeping only the matches is the same as isolating them.
+  const std::string behavior = first.flag("invert") ? "Removed" : "Isolated";
+  if (first.text("behavior") != behavior || own_pattern) first.refuse("these options");
+  const std::string pattern = first.text("pattern.Regex");
+  std::string name;
+  for (const PreTokenizer& known : pre_tokenizers()) {
+    if (known.pattern != pattern || known.isolate_digits) continue;
+    if (known.ignore_merges == ignore_merges) return std::string(known.name);
+    if (name.empty()) name = known.name;
+  }
+  if (name.empty()) first.refuse(fmt::format("the pattern '{}'", printable(pattern)));
+  return name;
+}
+
+// A byte without a token is left out, which is right only if the model has no stand-by for it.
+void check_missing_bytes(const Step& model, const Vocabulary& vocabulary) {
+  if (model.text("unk_token").empty()) return;
+  const TokenIndex index(vocabulary.tokens);
+  for (int byte = 0; byte < 256; ++byte) {
+    if (index.find(to_stand_ins(std::string(1, static_cast<char>(byte)))) == no_token) {
+      model.refuse("an unk_token for missing bytes");
+    }
+  }
+}
+
+SpacePrefix read_metaspace(const Step& step) {
+  if (step.type() != "Metaspace") step.refuse();
+  if (step.text("replacement") != space_mark) step.refuse("this replacement");
+  if (step.flag("split", true)) step.refuse("split");
+  const std::string scheme = step.text("prepend_scheme");
+  if (scheme == "never" || !step.flag("add_prefix_space", true)) return SpacePrefix::Never;
+  if (scheme == "first") return SpacePrefix::First;
+  if (scheme != "always" && !scheme.empty()) step.refuse("this prepend_scheme");
+  return SpacePrefix::Always;
+}
+
+// Before Metaspace, normalizers did its work: Prepend, if a prefix is wanted, then Replace.
+SpacePrefix read_legacy_normalizers(std::span<const Step> steps) {
+  const bool prepends = steps.size() > 1 && steps[0].type() == "Prepend";
+  if (prepends && steps[0].text("prepend") != space_mark) steps[0].refuse("this prefix");
+  if (prepends) steps = steps.subspan(1);
+  if (steps[0].type() != "Replace") steps[0].refuse();
+  if (steps[0].text("pattern.String") != " " || steps[0].text("content") != space_mark) {
+    steps[0].refuse("this pattern");
+  }
+  if (steps.size() > 1) steps[1].refuse();
+  return prepends ? SpacePrefix::Unconditional : SpacePrefix::Never;
+}
+
+}  // namespace
+
+void read_pipeline(const Metadata& settings, Vocabulary& vocabulary) {
+  const Step model{&settings, "model"};
+  check_model(model);
+  vocabulary.ignore_merges = model.flag("ignore_merges");
+
+  std::vector<Step> normalizers = steps_at(settings, "normalizer", "normalizers");
+  vocabulary.nfc =
+      std::erase_if(normalizers, [](const Step& step) { return step.type() == "NFC"; });
+  const std::vector<Step> splitters = steps_at(settings, "pre_tokenizer", "pretokenizers");
+  if (!splitters.empty() && !normalizers.empty()) normalizers[0].refuse();
+
+  if (!splitters.empty() && splitters.back().type() == "ByteLevel") {
+    vocabulary.pre_tokenizer = name_pre_tokenizer(splitters, vocabulary.ignore_merges);
+    return check_missing_bytes(model, vocabulary);
+  }
+
+  vocabulary.kind = Vocabulary::Kind::SentencePiece;
+  if (splitters.empty() && normalizers.empty()) model.refuse("neither ByteLevel nor Metaspace");
+  if (splitters.size() > 1) splitters.back().refuse("another before it");
+  vocabulary.space_prefix =
+      splitters.empty() ? read_legacy_normalizers(normalizers) : read_metaspace(splitters[0]);
+  if (!model.flag("byte_fallback")) model.refuse("no byte_fallback");
+}
+
+std::optional<int64_t> read_leading_token(const Metadata& settings) {
+  for (const Step& step : steps_at(settings, "post_processor", "processors")) {
+    const std::string name = step.text("single.0.SpecialToken.id");
+    if (name.empty()) continue;
+    return settings.find_integer(fmt::format("{}.special_tokens.{}.ids.0", step.path, name), 0,
+                                 Vocabulary::max_size);
+  }
+  return std::nullopt;
+}
+
+}  // namespace hearth

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "formats/metadata.h"
+#include "text/vocabulary.h"
+
+namespace hearth {
+
+/// Sets the kind of `vocabulary`, and how it normalizes and splits text, from the settings of a
+/// tokenizer.json. Any step or option that is not implemented is refused by name.
+void read_pipeline(const Metadata& settings, Vocabulary& vocabulary);
+
+/// The token that the post-processor puts before a text, if any.
+std::optional<int64_t> read_leading_token(const Metadata& settings);
+
+}  // namespace hearth

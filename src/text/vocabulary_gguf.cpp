@@ -1,0 +1,248 @@
+#include <algorithm>
+#include <array>
+
+#include "base/error.h"
+#include "base/strings.h"
+#include "text/alphabet.h"
+#include "text/pre_tokenizer.h"
+#include "text/token_index.h"
+#include "text/vocabulary.h"
+
+namespace hearth {
+namespace {
+
+using Kind = Vocabulary::Kind;
+using Type = Metadata::Type;
+
+namespace key {
+constexpr auto model = "tokenizer.ggml.model";
+constexpr auto pre = "tokenizer.ggml.pre";
+constexpr auto tokens = "tokenizer.ggml.tokens";
+constexpr auto types = "tokenizer.ggml.token_type";
+constexpr auto merges = "tokenizer.ggml.merges";
+constexpr auto scores = "tokenizer.ggml.scores";
+constexpr auto bos = "tokenizer.ggml.bos_token_id";
+constexpr auto eos = "tokenizer.ggml.eos_token_id";
+constexpr auto unknown = "tokenizer.ggml.unknown_token_id";
+constexpr auto padding = "tokenizer.ggml.padding_token_id";
+constexpr std::array two_ends{"tokenizer.ggml.eot_token_id", "tokenizer.ggml.eom_token_id"};
+constexpr auto add_bos = "tokenizer.ggml.add_bos_token";
+constexpr auto add_space_prefix = "tokenizer.ggml.add_space_prefix";
+constexpr auto chat_template = "tokenizer.chat_template";
+
+// Ours, written only where the keys above would lose something.
+constexpr auto nfc = "tokenizer.hearth.nfc";
+constexpr auto ignore_merges = "tokenizer.hearth.ignore_merges";
+constexpr auto prepend_scheme = "tokenizer.hearth.prepend_scheme";
+constexpr auto strip_left = "tokenizer.hearth.lstrip_token_ids";
+constexpr auto strip_right = "tokenizer.hearth.rstrip_token_ids";
+constexpr auto more_ends = "tokenizer.hearth.end_token_ids";
+}  // namespace key
+
+// Converters write -1 for "none", so an id outside the vocabulary is passed over.
+std::vector<Token> read_ids(const Metadata& metadata, const char* name,
+                            const Vocabulary& vocabulary) {
+  std::vector<Token> tokens;
+  if (!metadata.contains(name)) return tokens;
+  for (const int64_t id : metadata.integers(name)) {
+    if (vocabulary.contains(id)) tokens.push_back(static_cast<Token>(id));
+  }
+  return tokens;
+}
+
+void read_tokens(const Metadata& metadata, Vocabulary& vocabulary) {
+  const std::vector<std::string>& tokens = metadata.strings(key::tokens);
+  if (tokens.empty() || std::ssize(tokens) > Vocabulary::max_size) {
+    fail("{} has {} tokens, not 1 to {}; download it again", metadata.origin(), tokens.size(),
+         Vocabulary::max_size);
+  }
+  vocabulary.tokens = tokens;
+  if (!metadata.contains(key::types)) {
+    vocabulary.types.assign(tokens.size(), TokenType::Normal);
+    return;
+  }
+  for (const int64_t type : metadata.integers(key::types)) {
+    if (type < 0 || type > static_cast<int64_t>(TokenType::Byte)) {
+      fail("{} has the unknown token type {}; download it again", metadata.origin(), type);
+    }
+    vocabulary.types.push_back(type == 0 ? TokenType::Unused : static_cast<TokenType>(type));
+  }
+}
+
+void read_byte_level(const Metadata& metadata, Vocabulary& vocabulary) {
+  const std::optional<std::string> name = metadata.find_string(key::pre);
+  if (!name) {
+    fail("{} does not say how to split text (it has no {}); download or convert a newer file",
+         metadata.origin(), key::pre);
+  }
+  const PreTokenizer& pre_tokenizer = pre_tokenizer_named(*name, metadata.origin());
+  vocabulary.pre_tokenizer = *name;
+  vocabulary.nfc = pre_tokenizer.nfc;
+  vocabulary.ignore_merges = pre_tokenizer.ignore_merges;
+  vocabulary.add_bos = pre_tokenizer.add_bos;
+  vocabulary.merges = metadata.strings(key::merges);
+}
+
+SpacePrefix read_space_prefix(const Metadata& metadata) {
+  if (!metadata.find_flag(key::add_space_prefix).value_or(true)) return SpacePrefix::Never;
+  const std::optional<std::string> scheme = metadata.find_string(key::prepend_scheme);
+  if (!scheme) return SpacePrefix::Unconditional;
+  if (scheme == "first") return SpacePrefix::First;
+  if (scheme == "always") return SpacePrefix::Always;
+  fail("{}: {} is '{}', not 'first' or 'always'; convert the model again", metadata.origin(),
+       key::prepend_scheme, printable(*scheme));
+}
+
+void read_sentencepiece(const Metadata& metadata, Vocabulary& vocabulary) {
+  vocabulary.kind = Kind::SentencePiece;
+  vocabulary.space_prefix = read_space_prefix(metadata);
+  vocabulary.add_bos = true;
+  if (vocabulary.size() > 2) {  // SentencePiece's defaults
+    vocabulary.unknown = 0;
+    vocabulary.bos = 1;
+    vocabulary.eos = 2;
+  }
+  // A file that has merges was made from tokenizer.json, and its scores only approximate them.
+  if (metadata.contains(key::merges)) vocabulary.merges = metadata.strings(key::merges);
+  if (!vocabulary.merges.empty()) return;
+  const Metadata::Value* scores = metadata.find(key::scores);
+  if (scores && scores->type == Type::I32) {
+    const std::vector<int64_t>& values = metadata.integers(key::scores);
+    vocabulary.scores.assign(values.begin(), values.end());
+  } else {
+    const std::vector<double>& values = metadata.floats(key::scores);
+    vocabulary.scores.assign(values.begin(), values.end());
+  }
+}
+
+void read_special_tokens(const Metadata& metadata, Vocabulary& vocabulary) {
+  const auto read_id = [&](const char* name, std::optional<Token>& token) {
+    if (!metadata.contains(name)) return;
+    const std::vector<Token> ids = read_ids(metadata, name, vocabulary);
+    token = ids.empty() ? std::nullopt : std::optional(ids[0]);
+  };
+  read_id(key::bos, vocabulary.bos);
+  read_id(key::eos, vocabulary.eos);
+  read_id(key::unknown, vocabulary.unknown);
+  read_id(key::padding, vocabulary.padding);
+  for (const char* name : {key::two_ends[0], key::two_ends[1], key::more_ends}) {
+    for (const Token id : read_ids(metadata, name, vocabulary)) vocabulary.other_ends.push_back(id);
+  }
+  vocabulary.strip_left = read_ids(metadata, key::strip_left, vocabulary);
+  vocabulary.strip_right = read_ids(metadata, key::strip_right, vocabulary);
+}
+
+void write_ids(Metadata& metadata, const char* name, std::span<const Token> ids) {
+  if (!ids.empty())
+    metadata.set(name, {Type::I32, true, std::vector<int64_t>(ids.begin(), ids.end())});
+}
+
+void write_tokens(const Vocabulary& vocabulary, size_t padded_size, Metadata& metadata) {
+  std::vector<std::string> tokens = vocabulary.tokens;
+  while (tokens.size() < padded_size) tokens.push_back(unused_token(tokens.size()));
+  metadata.set(key::tokens, {Type::String, true, std::move(tokens)});
+
+  std::vector<int64_t> types;
+  for (const TokenType type : vocabulary.types) types.push_back(static_cast<int64_t>(type));
+  types.resize(padded_size, static_cast<int64_t>(TokenType::Unused));
+  metadata.set(key::types, {Type::I32, true, std::move(types)});
+
+  if (vocabulary.kind == Kind::ByteLevel || !vocabulary.merges.empty()) {
+    metadata.set(key::merges, {Type::String, true, vocabulary.merges});
+  }
+}
+
+// The earlier the first merge that makes a token, the higher its score.
+std::vector<double> scores_from_merges(const Vocabulary& vocabulary) {
+  const TokenIndex index(vocabulary.tokens);
+  std::vector<double> scores(vocabulary.size(), -1e9);
+  for (size_t rank = vocabulary.merges.size(); rank-- > 0;) {
+    std::string joined = vocabulary.merges[rank];
+    std::erase(joined, ' ');
+    const Token token = index.find(joined);
+    if (token != no_token) scores[token] = -static_cast<double>(rank);
+  }
+  return scores;
+}
+
+void write_sentencepiece(const Vocabulary& vocabulary, size_t padded_size, Metadata& metadata) {
+  std::vector<double> scores(vocabulary.scores.begin(), vocabulary.scores.end());
+  if (!vocabulary.merges.empty()) scores = scores_from_merges(vocabulary);
+  scores.resize(padded_size, -1e9);
+  metadata.set(key::scores, {Type::F32, true, std::move(scores)});
+
+  const SpacePrefix prefix = vocabulary.space_prefix;
+  metadata.set_flag(key::add_space_prefix, prefix != SpacePrefix::Never);
+  if (prefix == SpacePrefix::First) metadata.set_string(key::prepend_scheme, "first");
+  if (prefix == SpacePrefix::Always) metadata.set_string(key::prepend_scheme, "always");
+}
+
+void write_special_tokens(const Vocabulary& vocabulary, Metadata& metadata) {
+  if (vocabulary.bos) metadata.set_integer(key::bos, *vocabulary.bos);
+  if (vocabulary.eos) metadata.set_integer(key::eos, *vocabulary.eos);
+  if (vocabulary.unknown) metadata.set_integer(key::unknown, *vocabulary.unknown);
+  if (vocabulary.padding) metadata.set_integer(key::padding, *vocabulary.padding);
+  std::span<const Token> ends = vocabulary.other_ends;
+  for (const char* name : key::two_ends) {
+    if (ends.empty()) break;
+    metadata.set_integer(name, ends[0]);
+    ends = ends.subspan(1);
+  }
+  write_ids(metadata, key::more_ends, ends);
+  write_ids(metadata, key::strip_left, vocabulary.strip_left);
+  write_ids(metadata, key::strip_right, vocabulary.strip_right);
+}
+
+}  // namespace
+
+Vocabulary vocabulary_from_gguf(const Metadata& metadata) {
+  const std::string model = metadata.string(key::model);
+  if (model != "gpt2" && model != "llama") {
+    fail(
+        "{}: the tokenizer '{}' is not supported; use a model with byte-level BPE (gpt2) or "
+        "SentencePiece (llama)",
+        metadata.origin(), printable(model));
+  }
+  Vocabulary vocabulary{.origin = metadata.origin()};
+  read_tokens(metadata, vocabulary);
+  if (model == "gpt2") {
+    read_byte_level(metadata, vocabulary);
+  } else {
+    read_sentencepiece(metadata, vocabulary);
+  }
+  read_special_tokens(metadata, vocabulary);
+  vocabulary.add_bos = metadata.find_flag(key::add_bos).value_or(vocabulary.add_bos);
+  vocabulary.nfc = metadata.find_flag(key::nfc).value_or(vocabulary.nfc);
+  vocabulary.ignore_merges =
+      metadata.find_flag(key::ignore_merges).value_or(vocabulary.ignore_merges);
+  vocabulary.chat_template = metadata.find_string(key::chat_template).value_or("");
+  return vocabulary;
+}
+
+void write_vocabulary(const Vocabulary& vocabulary, int64_t padded_size, Metadata& metadata) {
+  if (padded_size < std::ssize(vocabulary) || padded_size > Vocabulary::max_size) {
+    fail(
+        "{} has {} tokens, which do not suit an embedding of {} rows; use the model's own "
+        "tokenizer",
+        vocabulary.origin, vocabulary.size(), padded_size);
+  }
+  const bool byte_level = vocabulary.kind == Kind::ByteLevel;
+  const PreTokenizer implied =
+      byte_level ? pre_tokenizer_named(vocabulary.pre_tokenizer, vocabulary.origin)
+                 : PreTokenizer{.name = "default"};
+  metadata.set_string(key::model, byte_level ? "gpt2" : "llama");
+  metadata.set_string(key::pre, std::string(implied.name));
+  if (vocabulary.nfc != implied.nfc) metadata.set_flag(key::nfc, vocabulary.nfc);
+  if (vocabulary.ignore_merges != implied.ignore_merges) {
+    metadata.set_flag(key::ignore_merges, vocabulary.ignore_merges);
+  }
+  write_tokens(vocabulary, padded_size, metadata);
+  if (!byte_level) write_sentencepiece(vocabulary, padded_size, metadata);
+  write_special_tokens(vocabulary, metadata);
+  metadata.set_flag(key::add_bos, vocabulary.add_bos && vocabulary.bos);
+  if (!vocabulary.chat_template.empty()) {
+    metadata.set_string(key::chat_template, vocabulary.chat_template);
+  }
+}
+
+}  // namespace hearth
