@@ -44,6 +44,10 @@ class ChatTemplate {
   Prompt render(const Json& variables, std::chrono::system_clock::time_point now) const;
 
  private:
+  /// Takes a function, because the variables must be made under the budget of the rendering.
+  template <class MakeVariables>
+  Prompt run(MakeVariables make_variables, std::chrono::system_clock::time_point now) const;
+
   std::shared_ptr<const jinja::Block> program_;
   std::string bos_token_;
   std::string eos_token_;

@@ -1,0 +1,116 @@
+#include "text/chat_template.h"
+
+#include "text/jinja/errors.h"
+#include "text/jinja/interpreter.h"
+#include "text/jinja/json_input.h"
+#include "text/jinja/parser.h"
+
+namespace hearth {
+namespace {
+
+using jinja::Dict;
+using jinja::Kind;
+using jinja::Origin;
+using jinja::Value;
+
+// Templates build control tokens from these, as in '<|' + message.role + '|>'. Any other role stays
+// marked, or a role such as "im_end" could forge one.
+constexpr std::string_view standard_roles[] = {"system", "developer", "user",     "assistant",
+                                               "model",  "tool",      "function", "ipython"};
+
+void trust_standard_role(Dict& message) {
+  const Value key = Value::string("role");
+  const Value* role = message.find(key);
+  if (!role || !role->is(Kind::string)) return;
+  for (const std::string_view name : standard_roles) {
+    if (equal(role->text(), name)) return message.set(key, Value::string(name));
+  }
+}
+
+void prepare_messages(const Dict& variables) {
+  const Value* messages = variables.find(Value::string("messages"));
+  if (!messages || !messages->is(Kind::list)) return;
+  jinja::Budget::allow(jinja::steps_per_message_pair * messages->size() * messages->size());
+  for (const Value& message : messages->as<jinja::Sequence>().items) {
+    if (message.is(Kind::dict)) trust_standard_role(message.as<Dict>());
+  }
+}
+
+void trust_special_tokens(Dict& variables) {
+  for (const auto& [name, value] : variables.entries()) {
+    if (value.is(Kind::string) && to_utf8(name.text()).ends_with("_token"))
+      variables.set(name, Value::string(to_utf8(value.text())));
+  }
+}
+
+void set_default(Dict& variables, std::string_view name, Value value) {
+  const Value key = Value::string(name);
+  if (!variables.find(key)) variables.set(key, std::move(value));
+}
+
+Value conversation_variables(std::span<const Message> messages) {
+  jinja::Values list;
+  for (const auto& [role, content] : messages) {
+    jinja::Budget::allow(jinja::steps_per_input_byte * (role.size() + content.size()));
+    Value message = Value::mapping();
+    set_default(message.as<Dict>(), "role", Value::string(role, Origin::message));
+    set_default(message.as<Dict>(), "content", Value::string(content, Origin::message));
+    push(list, std::move(message));
+  }
+  Value variables = Value::mapping();
+  set_default(variables.as<Dict>(), "messages", Value::list(std::move(list)));
+  set_default(variables.as<Dict>(), "add_generation_prompt", Value::boolean(true));
+  return variables;
+}
+
+}  // namespace
+
+ChatTemplate::ChatTemplate(std::string_view source, std::string bos_token, std::string eos_token,
+                           std::string origin)
+    : bos_token_(std::move(bos_token)),
+      eos_token_(std::move(eos_token)),
+      origin_(std::move(origin)) {
+  try {
+    program_ = std::make_shared<const jinja::Block>(jinja::parse(source));
+  } catch (const Error& error) {
+    fail("cannot read the chat template of {} ({}); use --raw, or a file with another template",
+         origin_, error.what());
+  }
+}
+
+Prompt ChatTemplate::render(std::span<const Message> messages) const {
+  return run([&] { return conversation_variables(messages); }, std::chrono::system_clock::now());
+}
+
+Prompt ChatTemplate::render(const Json& variables,
+                            std::chrono::system_clock::time_point now) const {
+  return run([&] { return jinja::from_json(variables, Origin::message); }, now);
+}
+
+template <class MakeVariables>
+Prompt ChatTemplate::run(MakeVariables make_variables,
+                         std::chrono::system_clock::time_point now) const {
+  try {
+    const jinja::Budget budget;
+    const Value object = make_variables();
+    if (!object.is(Kind::dict)) object.fail_as_not("an object of variables");
+    auto& variables = object.as<Dict>();
+    prepare_messages(variables);
+    trust_special_tokens(variables);
+    set_default(variables, "bos_token", Value::string(bos_token_));
+    set_default(variables, "eos_token", Value::string(eos_token_));
+    // transformers always passes these three.
+    set_default(variables, "tools", Value::none());
+    set_default(variables, "documents", Value::none());
+    set_default(variables, "add_generation_prompt", Value::boolean(false));
+    return jinja::render(*program_, variables, now);
+  } catch (const jinja::Raised& raised) {
+    throw ConversationRefused(fmt::format("the chat template of {} refuses this conversation: {}",
+                                          origin_, raised.what()));
+  } catch (const Error& error) {
+    fail("cannot render the chat template of {} ({}); change the conversation, or use --raw",
+         origin_, error.what());
+  }
+}
+
+}  // namespace hearth
