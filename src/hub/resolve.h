@@ -4,6 +4,7 @@
 #include <string>
 
 #include "base/progress.h"
+#include "hub/settings.h"
 
 namespace hearth::hub {
 
@@ -14,6 +15,11 @@ enum class Need { Vocabulary, Everything };
 /// The GGUF file (the first part, if split) or the Hugging Face folder that `model` names: a path,
 /// a hub name `owner/repo[:QUANT]` or its URL, or a model in Ollama's or LM Studio's store.
 /// It makes no request unless this machine has no complete copy.
-std::filesystem::path resolve(const std::string& model, Need need, Progress& progress);
+std::filesystem::path resolve(const std::string& model, Need need, Progress& progress,
+                              const Patience& patience = {});
+
+/// Like resolve() for a hub name, but it always asks the hub for the newest commit.
+std::filesystem::path pull(const std::string& model, Progress& progress,
+                           const Patience& patience = {});
 
 }  // namespace hearth::hub

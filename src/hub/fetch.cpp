@@ -1,0 +1,133 @@
+#include "hub/fetch.h"
+
+#include <algorithm>
+
+#include "base/file.h"
+#include "base/strings.h"
+#include "hub/download.h"
+#include "hub/folder.h"
+#include "hub/gguf_files.h"
+
+namespace hearth::hub {
+namespace {
+
+[[noreturn]] void fail_for_lack_of(const std::string& path, const RemoteRepo& remote) {
+  fail("{} lacks {}; use another copy of the model, such as one in GGUF", remote.name().repo,
+       printable(path));
+}
+
+RemoteFile require(RemoteRepo& remote, const std::string& path) {
+  if (auto file = remote.find(path)) return *file;
+  fail_for_lack_of(path, remote);
+}
+
+// A folder's names are well known, so this needs no listing.
+Plan plan_small_files(RemoteRepo& remote) {
+  Plan plan;
+  for (const std::string path : small_files) {
+    if (const auto file = remote.find(path)) {
+      plan.files.push_back(*file);
+    } else if (path == tokenizer_file) {
+      fail_for_lack_of(path, remote);
+    } else {
+      plan.absent.push_back(path);
+    }
+  }
+  return plan;
+}
+
+void add_weights(Plan& plan, const RemoteFile& weights_or_index, RemoteRepo& remote) {
+  plan.files.push_back(weights_or_index);
+  if (weights_or_index.path != index_file) return;
+  plan.absent.emplace_back(weights_file);
+  const std::string subject = remote.request_for(index_file).subject;
+  for (const std::string& shard : parse_shard_names(remote.read(index_file), subject)) {
+    plan.files.push_back(require(remote, shard));
+  }
+}
+
+std::string choose_from_listing(const std::vector<RemoteFile>& listing, const HubName& name,
+                                Progress& progress) {
+  std::vector<std::string> paths;
+  for (const RemoteFile& file : listing) paths.push_back(file.path);
+  const std::vector<GgufFiles> models = group_gguf_files(paths);
+  if (models.empty() && name.tag.empty()) {
+    fail("{} holds neither a GGUF model nor {} with {}; use a copy in one of those forms",
+         name.repo, weights_file, config_file);
+  }
+  if (models.empty()) {
+    fail("{} has no GGUF model; leave out ':{}', or name a repository of GGUF files", name.repo,
+         printable(name.tag));
+  }
+  const auto chosen = choose_gguf(models, name.tag);
+  if (!chosen) {
+    fail("{} has no '{}'; choose one of {}", name.repo, printable(name.tag), list_tags(models));
+  }
+  if (name.tag.empty() && models.size() > 1) {
+    progress.note(fmt::format("chose {}; for another, add :QUANT to the name ({})",
+                              tag_for(*chosen, models), list_tags(models)));
+  }
+  return chosen->parts.front();
+}
+
+std::string guess_gguf(RemoteRepo& remote, Progress& progress) {
+  const HubName& name = remote.name();
+  for (const std::string& path : likely_gguf_names(name.repo, name.tag)) {
+    if (group_gguf_files({path}).empty() || !remote.find(path)) continue;
+    if (name.tag.empty()) progress.note(fmt::format("chose {}", path));
+    return path;
+  }
+  fail(
+      "{} was not found on {}, which gave no list of its files; check the spelling and HF_TOKEN, "
+      "or name the file, as in {}:FILE.gguf",
+      printable(name.str(), 200), host_of(endpoint()), name.repo);
+}
+
+// Null if the hub does not serve the listing.
+const std::vector<RemoteFile>* try_list(RemoteRepo& remote) {
+  try {
+    return remote.list().empty() ? nullptr : &remote.list();
+  } catch (const Cancelled&) {
+    throw;
+  } catch (const Error&) {
+    return nullptr;
+  }
+}
+
+Plan plan_gguf(RemoteRepo& remote, Need need, Progress& progress) {
+  const auto* listing = try_list(remote);
+  std::vector<std::string> parts =
+      all_parts(listing != nullptr ? choose_from_listing(*listing, remote.name(), progress)
+                                   : guess_gguf(remote, progress));
+  if (need == Need::Vocabulary) parts.resize(1);
+  Plan plan;
+  for (const std::string& part : parts) plan.files.push_back(require(remote, part));
+  return plan;
+}
+
+}  // namespace
+
+fs::path fetch(const HubName& name, Need need, Progress& progress, const Patience& patience) {
+  Http http(patience, progress);
+  RemoteRepo remote(name, http);
+  // Asked of a GGUF repository too: the answer tells a gated or mistyped name, and the commit.
+  if (remote.find(config_file) && name.tag.empty()) {
+    auto weights = remote.find(weights_file);
+    if (!weights) weights = remote.find(index_file);
+    if (weights) {
+      Plan plan = plan_small_files(remote);
+      if (need == Need::Everything) add_weights(plan, *weights, remote);
+      return download(plan, remote, http, progress);
+    }
+  }
+  const Plan plan = plan_gguf(remote, need, progress);
+  return download(plan, remote, http, progress) / plan.files.front().path;
+}
+
+void fetch_small_files(const HubName& name, Progress& progress, const Patience& patience) {
+  Http http(patience, progress);
+  RemoteRepo remote(name, http);
+  download(plan_small_files(remote), remote, http, progress);
+}
+
+}  // namespace hearth::hub

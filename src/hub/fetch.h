@@ -1,0 +1,18 @@
+#pragma once
+
+#include <filesystem>
+
+#include "hub/name.h"
+#include "hub/resolve.h"
+
+namespace hearth::hub {
+
+/// Asks the hub which files make up a model, downloads those that the cache lacks, and returns the
+/// path of the folder or of the first GGUF file.
+std::filesystem::path fetch(const HubName& name, Need need, Progress& progress,
+                            const Patience& patience);
+
+/// Fetches all of a Hugging Face folder but its weights.
+void fetch_small_files(const HubName& name, Progress& progress, const Patience& patience);
+
+}  // namespace hearth::hub

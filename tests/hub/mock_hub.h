@@ -1,0 +1,45 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string>
+
+#include "hub/mock_server.h"
+
+namespace hearth::test {
+
+std::string sha256(const std::string& content);
+std::string git_sha1(const std::string& content);
+
+/// A hub with one repository, owner/model. Like the real one, it serves small files itself, and
+/// redirects to a storage host for weights.
+class MockHub {
+ public:
+  using Files = std::map<std::string, std::string>;
+  /// May change a reply before it is sent.
+  using Fault = std::function<void(const HttpRequest&, HttpReply&)>;
+
+  MockHub();
+
+  /// Makes `files` the new head of a branch, and returns the commit.
+  std::string publish(const Files& files, const std::string& branch = "main");
+
+  HttpReply answer_as_hub(const HttpRequest& request) const;
+  HttpReply answer_as_storage(const HttpRequest& request) const;
+
+  Fault hub_fault = [](const HttpRequest&, HttpReply&) {};
+  Fault storage_fault = hub_fault;
+
+ private:
+  HttpReply listing(const Files& files, const std::string& target) const;
+
+  std::map<std::string, Files> commits_;
+  std::map<std::string, std::string> branches_;
+
+ public:
+  // Last, so that they stop before what they read is destroyed.
+  MockServer hub;
+  MockServer storage;
+};
+
+}  // namespace hearth::test
