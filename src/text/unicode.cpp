@@ -65,6 +65,15 @@ void order_marks(std::vector<int32_t>& code_points) {
   }
 }
 
+std::string compose(std::string_view text) {
+  std::vector<int32_t> code_points = decompose(text);
+  order_marks(code_points);
+  const auto count = std::ssize(code_points);
+  code_points.push_back(0);  // room for the terminator that utf8proc writes
+  const auto bytes = utf8proc_reencode(code_points.data(), count, nfc_options);
+  return {reinterpret_cast<const char*>(code_points.data()), static_cast<size_t>(bytes)};
+}
+
 }  // namespace
 
 std::string repair_utf8(std::string_view bytes) {
@@ -97,12 +106,14 @@ size_t unfinished_utf8(std::string_view bytes) {
 std::string to_nfc(std::string text) {
   // Nothing below U+0300, whose first byte is 0xCC, combines or changes.
   if (std::ranges::all_of(text, [](unsigned char byte) { return byte < 0xCC; })) return text;
-  std::vector<int32_t> code_points = decompose(text);
-  order_marks(code_points);
-  const auto count = std::ssize(code_points);
-  code_points.push_back(0);  // room for the terminator that utf8proc writes
-  const auto bytes = utf8proc_reencode(code_points.data(), count, nfc_options);
-  return {reinterpret_cast<const char*>(code_points.data()), static_cast<size_t>(bytes)};
+  // utf8proc 2.8 lets a Hangul syllable swallow U+11A7, which in fact combines with nothing.
+  std::string result;
+  for (std::string_view rest = text; !rest.empty();) {
+    const std::string_view part = rest.substr(0, rest.find("\u11A7", 1));
+    result += compose(part);
+    rest.remove_prefix(part.size());
+  }
+  return result;
 }
 
 std::string_view strip_leading_space(std::string_view text) {
