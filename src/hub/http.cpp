@@ -233,13 +233,17 @@ Response Http::exchange(const Request& request) {
 }
 
 void Http::explain_failure(const Request& request, int code) const {
-  const std::string detail = printable(
-      session_->error[0] != '\0' ? session_->error.data() : curl_easy_strerror(CURLcode(code)),
-      160);
+  const char* detail =
+      session_->error[0] != '\0' ? session_->error.data() : curl_easy_strerror(CURLcode(code));
   const auto message = [&](std::string_view cause, std::string_view cure) {
     return fmt::format("cannot fetch {}: {} {} ({}); {}", request.subject, cause,
-                       host_of(request.url), detail, cure);
+                       host_of(request.url), printable(detail, 160), cure);
   };
+  long proxy_status = 0;
+  curl_easy_getinfo(session_->easy.get(), CURLINFO_HTTP_CONNECTCODE, &proxy_status);
+  if (proxy_status == 403 || proxy_status == 407) {
+    throw Error(message("the proxy refuses to connect to", network_cure()));
+  }
   switch (code) {
     case CURLE_PEER_FAILED_VERIFICATION:
     case CURLE_SSL_CACERT_BADFILE:
@@ -251,11 +255,14 @@ void Http::explain_failure(const Request& request, int code) const {
     case CURLE_COULDNT_RESOLVE_PROXY:
     case CURLE_COULDNT_RESOLVE_HOST:
     case CURLE_COULDNT_CONNECT:
-      // Someone who was offline from the start should hear so at once.
-      if (!ever_answered_) throw Error(message("cannot reach", network_cure()));
-      throw Transient(message("cannot reach", network_cure()));
-    case CURLE_SSL_CONNECT_ERROR:
-      throw Transient(message("cannot set up TLS with", network_cure()));
+    case CURLE_SSL_CONNECT_ERROR: {
+      const std::string text =
+          message(code == CURLE_SSL_CONNECT_ERROR ? "cannot set up TLS with" : "cannot reach",
+                  network_cure());
+      // Someone who was cut off from the start should hear so at once.
+      if (!ever_answered_) throw Error(text);
+      throw Transient(text);
+    }
     case CURLE_OPERATION_TIMEDOUT:
       throw Transient(message("no answer from", network_cure()));
     default:

@@ -383,14 +383,16 @@ TEST_F(Download, ExplainsABadConnection) {
   {
     const ScopedEnv endpoint("HF_ENDPOINT", "https" + mock.hub.url().substr(4));
     EXPECT_ERROR(resolve("owner/model"), "cannot set up TLS with 127.0.0.1");
+    const MockServer proxy([](const HttpRequest&) { return HttpReply{407}; });
+    const ScopedEnv variable("https_proxy", proxy.url());
+    EXPECT_ERROR(resolve("owner/model"), "the proxy refuses");
   }
   {
     const std::string stopped = MockServer({}).url();
     const ScopedEnv endpoint("HF_ENDPOINT", stopped);
-    progress.notes.clear();
     EXPECT_ERROR(resolve("owner/model"), "cannot reach 127.0.0.1");
-    EXPECT_THAT(progress.notes, IsEmpty());
   }
+  EXPECT_THAT(progress.notes, IsEmpty()) << "none of these is worth a retry";
   const ScopedEnv offline("HF_HUB_OFFLINE", "True");
   EXPECT_ERROR(resolve("owner/model"), "HF_HUB_OFFLINE is set");
   EXPECT_ERROR(pull("owner/model"), "HF_HUB_OFFLINE is set");
