@@ -29,6 +29,7 @@ set_property(SOURCE src/base/version.cpp
              PROPERTY COMPILE_DEFINITIONS HEARTH_VERSION="${PROJECT_VERSION}")
 hearth_library(formats hearth_base)
 hearth_library(compute hearth_formats)
+include(cmake/CpuKernels.cmake)
 
 if(NOT HEARTH_COMPUTE_ONLY)
   hearth_library(hub hearth_formats PkgConfig::curl PkgConfig::crypto)

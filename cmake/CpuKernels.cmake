@@ -1,0 +1,38 @@
+# The CPU kernels are built once for each instruction set, each time in a namespace of that name.
+
+file(GLOB kernel_sources CONFIGURE_DEPENDS src/compute/cpu/kernels/*.cpp)
+set(cpu_features "")
+if(EXISTS /proc/cpuinfo)
+  file(STRINGS /proc/cpuinfo cpu_features REGEX "^(flags|Features)" LIMIT_COUNT 1)
+endif()
+
+# `feature` is the word in /proc/cpuinfo that shows that this machine could run them.
+function(add_kernels isa register_bytes feature)
+  if(HEARTH_THIS_MACHINE AND feature AND cpu_features AND NOT cpu_features MATCHES " ${feature}")
+    return()
+  endif()
+  add_library(kernels_${isa} OBJECT ${kernel_sources})
+  target_include_directories(kernels_${isa} PRIVATE src)
+  target_compile_definitions(kernels_${isa} PRIVATE HEARTH_ISA=${isa}
+                                                    HEARTH_REGISTER_BYTES=${register_bytes})
+  target_compile_options(kernels_${isa} PRIVATE -O2 -fno-math-errno -fno-exceptions ${ARGN})
+  target_sources(hearth_compute PRIVATE $<TARGET_OBJECTS:kernels_${isa}>)
+  string(TOUPPER ${isa} name)
+  set_property(SOURCE src/compute/cpu/instruction_sets.cpp APPEND
+               PROPERTY COMPILE_DEFINITIONS HEARTH_HAS_${name})
+endfunction()
+
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  set(avx2_flags -mavx2 -mfma -mf16c)
+  # GCC 12 warns falsely about its own AVX-512 intrinsics.
+  add_kernels(avx512 64 avx512_vnni ${avx2_flags} -mavx512f -mavx512bw -mavx512dq -mavx512vl
+              -mavx512vnni $<$<CXX_COMPILER_ID:GNU>:-Wno-uninitialized -Wno-maybe-uninitialized>)
+  add_kernels(avx2 32 avx2 ${avx2_flags})
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  add_kernels(neon 16 asimddp -march=armv8.2-a+dotprod)
+endif()
+add_kernels(portable 16 "")
+
+# The code around the kernels has loops of its own that the compiler should vectorize.
+file(GLOB driver_sources src/compute/cpu/*.cpp src/base/thread_pool.cpp)
+set_property(SOURCE ${driver_sources} APPEND PROPERTY COMPILE_OPTIONS -O3)

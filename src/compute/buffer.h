@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "formats/tensor.h"
+
+// What operations work on. Only the device that made a Buffer or a Weight can look inside it.
+
+namespace hearth {
+
+class Buffer {
+ public:
+  virtual ~Buffer() = default;
+};
+
+class Weight {
+ public:
+  Weight(DType stored_type, const Shape& stored_shape) : type(stored_type), shape(stored_shape) {}
+  virtual ~Weight() = default;
+
+  const DType type;
+  const Shape shape;
+};
+
+/// A place in a buffer that holds items of type T. An optional one is absent when it has no buffer.
+template <class T>
+struct Array {
+  Buffer* buffer = nullptr;
+  size_t offset = 0;  // in items
+
+  explicit operator bool() const { return buffer != nullptr; }
+  Array operator+(size_t items) const { return {buffer, offset + items}; }
+};
+
+/// A matrix of float32 activations, one row a token.
+struct Rows {
+  Array<float> data;
+  int count = 0;
+  int width = 0;
+  int stride = width;
+
+  /// Some of the columns.
+  Rows columns(int first, int size) const { return {data + first, count, size, stride}; }
+};
+
+}  // namespace hearth

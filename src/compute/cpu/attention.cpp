@@ -1,0 +1,246 @@
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "base/arithmetic.h"
+#include "compute/cpu/context.h"
+
+namespace hearth::cpu {
+namespace {
+
+// In decoding, keys are cut at fixed multiples of this, so that threads can share a long context
+// and the sums still do not depend on how many threads there are.
+constexpr int part_tokens = 8 * page_tokens;
+
+// In a prompt, about this many queries meet each page while it is in cache.
+constexpr int queries_per_task = 96;
+
+size_t head_page_bytes(int head_size, Precision precision) {
+  const size_t item_bytes = precision == Precision::Fast ? 2 : 4;
+  return item_bytes * page_tokens * (head_size + round_up(head_size, lanes));
+}
+
+CachedHead cached_head(const Context& context, const KvCache& cache, const Paging& paging,
+                       const Place& place, int head) {
+  const size_t head_bytes = head_page_bytes(cache.shape.head_size, context.precision);
+  return {.first_page = host(*cache.pages) + head * head_bytes,
+          .page_stride = cache.shape.heads * head_bytes,
+          .page_table = host(paging.page_tables) + place.page_table,
+          .size = cache.shape.head_size,
+          .padded_size = round_up(cache.shape.head_size, lanes),
+          .is_f16 = context.precision == Precision::Fast};
+}
+
+template <int Step>
+void rotate_pairs(float* __restrict first, float* __restrict second, const float* angles,
+                  int pairs) {
+  for (int i = 0; i < pairs; ++i) {
+    const float a = first[Step * i];
+    const float b = second[Step * i];
+    first[Step * i] = a * angles[i] - b * angles[pairs + i];
+    second[Step * i] = a * angles[pairs + i] + b * angles[i];
+  }
+}
+
+void rotate(float* head, const StoreKv& op, int row) {
+  const int pairs = op.angles.width / 2;
+  if (pairs == 0) return;
+  if (op.pairs == RopePairs::Adjacent)
+    return rotate_pairs<2>(head, head + 1, host(op.angles, row), pairs);
+  rotate_pairs<1>(head, head + pairs, host(op.angles, row), pairs);
+}
+
+void store_head(const Context& context, const StoreKv& op, int row, int head) {
+  const int size = op.cache.shape.head_size;
+  const int group_width = op.q.width / op.cache.shape.heads;
+  float* queries = host(op.q.columns(head * group_width, group_width), row);
+  for (float* query = queries; query < queries + group_width; query += size) {
+    normalize(context.kernels, op.q_norm, query, size, query);
+    rotate(query, op, row);
+  }
+  float key[max_head_size];
+  normalize(context.kernels, op.k_norm, host(op.k.columns(head * size, size), row), size, key);
+  rotate(key, op, row);
+  const Place& place = host(op.paging.places)[row];
+  context.kernels.store_kv(cached_head(context, op.cache, op.paging, place, head), place.index, key,
+                           host(op.v.columns(head * size, size), row));
+}
+
+class AttentionStage {
+ public:
+  AttentionStage(Context& context, const Attend& op)
+      : context_(context),
+        op_(op),
+        size_(op.cache.shape.head_size),
+        padded_(round_up(size_, lanes)),
+        group_(op.q.width / size_ / op.cache.shape.heads),
+        decoding_(op.q.count <= max_decoding_rows),
+        task_rows_(decoding_ ? 1 : std::max(1, queries_per_task / group_)) {
+    const int queries = task_rows_ * group_;
+    context.reserve_for_each_thread<float>(&ThreadScratch::operand,
+                                           static_cast<size_t>(queries) * padded_);
+    context.reserve_for_each_thread<KeyRange>(&ThreadScratch::row, queries);
+    context.reserve_for_each_thread<float>(&ThreadScratch::tiles, sums_floats(queries));
+    if (decoding_) {
+      context.intermediate.reserve<float>(sums_floats(group_) * op.q.count * op.cache.shape.heads *
+                                          divide_up(op.paging.max_length, part_tokens));
+    }
+  }
+
+  void operator()(Worker& worker) const { decoding_ ? decode(worker) : read_prompt(worker); }
+
+ private:
+  /// What the kernel leaves for some queries; see AttentionTask.
+  struct Sums {
+    float* values;
+    float* totals;
+    float* largest;
+  };
+
+  size_t sums_floats(size_t queries) const {
+    return round_up<size_t>(queries * (padded_ + lanes + 1), lanes);
+  }
+
+  Sums sums_at(float* memory, size_t queries) const {
+    return {memory, memory + queries * padded_, memory + queries * (padded_ + lanes)};
+  }
+
+  const Place& place(int row) const { return host(op_.paging.places)[row]; }
+
+  KeyRange visible(int row) const {
+    const auto [page_table, index, length] = place(row);
+    const int reach = op_.window > 0 ? std::min(op_.window, length) : length;
+    return {std::max(0, index + 1 - reach),
+            op_.causal ? index + 1 : std::min(length, index + reach)};
+  }
+
+  /// Runs the kernel for rows of one sequence and the query heads that share `head`.
+  Sums attend(const Worker& worker, int first_row, int rows, int head, KeyRange limits,
+              float* memory) const {
+    auto* queries = context_.of(worker).operand.data<float>();
+    auto* ranges = context_.of(worker).row.data<KeyRange>();
+    const int count = rows * group_;
+    for (int i = 0; i < count; ++i) {
+      const int row = first_row + i / group_;
+      const float* query = host(op_.q.columns((head * group_ + i % group_) * size_, size_), row);
+      std::transform(query, query + size_, queries + int64_t{i} * padded_,
+                     [scale = op_.scale](float x) { return x * scale; });
+      ranges[i] = {std::max(visible(row).begin, limits.begin),
+                   std::min(visible(row).end, limits.end)};
+    }
+    const Sums sums = sums_at(memory, count);
+    context_.kernels.attend(
+        {.head = cached_head(context_, op_.cache, op_.paging, place(first_row), head),
+         .count = count,
+         .queries = queries,
+         .ranges = ranges,
+         .values = sums.values,
+         .largest = sums.largest,
+         .totals = sums.totals});
+    return sums;
+  }
+
+  /// Merges one query's sums over parts of its keys, in order, and writes its output.
+  template <class PartSums>
+  void finish(int row, int query_head, int64_t query, int parts, PartSums sums_of) const {
+    const float sink = op_.sinks != nullptr ? host_vector(op_.sinks)[query_head] : -INFINITY;
+    float largest = sink;
+    for (int part = 0; part < parts; ++part)
+      largest = std::max(largest, sums_of(part).largest[query]);
+
+    const int size = size_;
+    float* __restrict out = host(op_.out.columns(query_head * size, size), row);
+    float total = op_.sinks != nullptr ? std::exp(sink - largest) : 0;
+    std::fill_n(out, size, 0.0F);
+    for (int part = 0; part < parts; ++part) {
+      const Sums sums = sums_of(part);
+      const float weight = std::exp(sums.largest[query] - largest);
+      total += weight * std::reduce(sums.totals + query * lanes, sums.totals + (query + 1) * lanes);
+      for (int i = 0; i < size; ++i) out[i] += weight * sums.values[query * padded_ + i];
+    }
+    const float inverse = 1 / total;
+    for (int i = 0; i < size; ++i) out[i] *= inverse;
+  }
+
+  void read_prompt(Worker& worker) const {
+    const int blocks = divide_up(op_.q.count, task_rows_);
+    worker.share(op_.cache.shape.heads * blocks, [&](int task) {
+      const int head = task / blocks;
+      const int end = std::min(op_.q.count, (task % blocks + 1) * task_rows_);
+      for (int row = task % blocks * task_rows_, rows = 0; row < end; row += rows) {
+        for (rows = 1; row + rows < end && place(row + rows).page_table == place(row).page_table;)
+          ++rows;
+        const Sums sums = attend(worker, row, rows, head, {0, INT32_MAX},
+                                 context_.of(worker).tiles.data<float>());
+        for (int i = 0; i < rows * group_; ++i) {
+          finish(row + i / group_, head * group_ + i % group_, i, 1, [&](int) { return sums; });
+        }
+      }
+    });
+  }
+
+  void decode(Worker& worker) const {
+    const int heads = op_.cache.shape.heads;
+    const auto first_part = [&](int row) { return visible(row).begin / part_tokens; };
+    const auto part_count = [&](int row) {
+      return divide_up(visible(row).end, part_tokens) - first_part(row);
+    };
+    int parts = 1;
+    for (int row = 0; row < op_.q.count; ++row) parts = std::max(parts, part_count(row));
+
+    // A unit is one row and one K/V head.
+    const auto memory = [&](int64_t unit, int part) {
+      return context_.intermediate.data<float>() + (unit * parts + part) * sums_floats(group_);
+    };
+    const auto finish_unit = [&](int unit) {
+      for (int i = 0; i < group_; ++i) {
+        finish(unit / heads, unit % heads * group_ + i, i, part_count(unit / heads),
+               [&](int part) { return sums_at(memory(unit, part), group_); });
+      }
+    };
+    const int units = op_.q.count * heads;
+    worker.share(units * parts, [&](int task) {
+      const int unit = task / parts;
+      const int part = task % parts;
+      const int row = unit / heads;
+      if (part >= part_count(row)) return;
+      const int begin = (first_part(row) + part) * part_tokens;
+      attend(worker, row, 1, unit % heads, {begin, begin + part_tokens}, memory(unit, part));
+      if (parts == 1) finish_unit(unit);
+    });
+    if (parts > 1) worker.share(units, finish_unit);
+  }
+
+  Context& context_;
+  Attend op_;
+  int size_;
+  int padded_;
+  int group_;  // query heads for each K/V head
+  bool decoding_;
+  int task_rows_;
+};
+
+}  // namespace
+
+size_t kv_page_bytes(KvShape shape, Precision precision) {
+  return shape.heads * head_page_bytes(shape.head_size, precision);
+}
+
+Stage plan(Context& context, const StoreKv& op) {
+  return [&context, op](Worker& worker) {
+    // Neighbouring tokens share cache lines in a page of keys, so they go to one thread.
+    const int blocks = divide_up(op.q.count, lanes);
+    worker.share(op.cache.shape.heads * blocks, [&](int task) {
+      const int first = task % blocks * lanes;
+      for (int row = first; row < std::min(op.q.count, first + lanes); ++row) {
+        store_head(context, op, row, task / blocks);
+      }
+    });
+  };
+}
+
+Stage plan(Context& context, const Attend& op) {
+  return AttentionStage(context, op);
+}
+
+}  // namespace hearth::cpu

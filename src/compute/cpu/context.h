@@ -1,0 +1,72 @@
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "base/memory.h"
+#include "base/thread_pool.h"
+#include "compute/cpu/kernel_table.h"
+#include "compute/device.h"
+#include "compute/host.h"
+
+namespace hearth::cpu {
+
+/// Working memory that holds nothing from one operation to the next. It is reserved when an
+/// operation is planned, which may move it, so its address is taken only when the operation runs.
+class Scratch {
+ public:
+  template <class T = std::byte>
+  void reserve(size_t items) {
+    if (items * sizeof(T) > pages_.size()) pages_ = Pages(items * sizeof(T));
+  }
+
+  template <class T = std::byte>
+  T* data() const {
+    return reinterpret_cast<T*>(pages_.data());
+  }
+
+ private:
+  Pages pages_;
+};
+
+struct ThreadScratch {
+  Scratch operand;
+  Scratch tiles;
+  Scratch row;
+};
+
+struct Context {
+  Kernels kernels;
+  Precision precision;
+  std::vector<ThreadScratch> threads;
+  Scratch operand;       // the input of a product, when all threads share one
+  Scratch intermediate;  // what one phase of an operation hands to the next
+
+  template <class T = std::byte>
+  void reserve_for_each_thread(Scratch ThreadScratch::* scratch, size_t items) {
+    for (ThreadScratch& thread : threads) (thread.*scratch).template reserve<T>(items);
+  }
+
+  ThreadScratch& of(const Worker& worker) { return threads[worker.index()]; }
+};
+
+/// An operation, ready to run. Every thread calls it, and it ends with a barrier.
+using Stage = std::function<void(Worker&)>;
+
+Stage plan(Context& context, const Embed& op);
+Stage plan(Context& context, const Gather& op);
+Stage plan(Context& context, const Project& op);
+Stage plan(Context& context, const RopeAngles& op);
+Stage plan(Context& context, const StoreKv& op);
+Stage plan(Context& context, const Attend& op);
+Stage plan(Context& context, const Route& op);
+Stage plan(Context& context, const Experts& op);
+Stage plan(Context& context, const Combine& op);
+Stage plan(Context& context, const Sample& op);
+
+size_t kv_page_bytes(KvShape shape, Precision precision);
+
+/// Applies a norm, or without one copies. `out` may be `x`.
+void normalize(const Kernels& kernels, const Norm& norm, const float* x, int width, float* out);
+
+}  // namespace hearth::cpu

@@ -1,0 +1,112 @@
+#include "compute/cpu/device.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "base/error.h"
+#include "base/file.h"
+#include "base/machine.h"
+#include "base/stopwatch.h"
+#include "compute/cpu/context.h"
+
+namespace hearth::cpu {
+namespace {
+
+struct StageRecording final : Recording {
+  std::vector<Stage> stages;
+};
+
+class CpuDevice final : public Device {
+ public:
+  CpuDevice(const Kernels& kernels, Precision precision, int threads)
+      : context_{kernels, precision, std::vector<ThreadScratch>(threads)}, pool_(threads) {}
+
+  std::string description() const override {
+    return fmt::format("cpu ({}, {} thread{})", context_.kernels.name, pool_.threads(),
+                       pool_.threads() == 1 ? "" : "s");
+  }
+
+  uint64_t memory() const override { return usable_memory(); }
+
+  size_t kv_page_bytes(KvShape shape) const override {
+    return cpu::kv_page_bytes(shape, context_.precision);
+  }
+
+  double measure_read_bandwidth() override {
+    constexpr size_t piece = size_t{4} << 20;
+    constexpr int pieces = 256;
+    const Pages memory(piece * pieces);
+    memory.prefer_huge_pages();
+    pool_.for_each(pieces, [&](int i) { std::memset(memory.data() + i * piece, i + 1, piece); });
+
+    // How many streams a core needs to fill its memory queues depends on the processor.
+    double best = 0;
+    for (int round = 0; round < 3; ++round) {
+      for (const int streams : {1, 2, 4, 8}) {
+        const Stopwatch watch;
+        pool_.for_each(pieces, [&](int i) {
+          context_.kernels.stream(memory.data() + i * piece, piece, streams);
+        });
+        best = std::max(best, static_cast<double>(memory.size()) / watch.seconds());
+      }
+    }
+    return best;
+  }
+
+  std::unique_ptr<Buffer> allocate(size_t bytes) override {
+    return std::make_unique<HostBuffer>(bytes);
+  }
+
+  std::unique_ptr<Weight> load(const Tensor& tensor) override {
+    return std::make_unique<HostWeight>(tensor);
+  }
+
+  void run(const Operation& operation) override {
+    Stage stage = std::visit([&](const auto& op) { return plan(context_, op); }, operation);
+    if (recording_ != nullptr) return recording_->stages.push_back(std::move(stage));
+    pool_.run(stage);
+  }
+
+  std::unique_ptr<Recording> record(const std::function<void()>& body) override {
+    auto recording = std::make_unique<StageRecording>();
+    recording_ = recording.get();
+    try {
+      body();
+    } catch (...) {
+      recording_ = nullptr;
+      throw;
+    }
+    recording_ = nullptr;
+    return recording;
+  }
+
+  void replay(const Recording& recording) override {
+    pool_.run([&recording](Worker& worker) {
+      for (const Stage& stage : static_cast<const StageRecording&>(recording).stages) stage(worker);
+    });
+  }
+
+  // The caller's thread takes part in the work, so it is always done already.
+  void wait() override {}
+
+ private:
+  void upload_bytes(Buffer& to, size_t offset, std::span<const std::byte> bytes) override {
+    std::ranges::copy(bytes, host(to) + offset);
+  }
+
+  void download_bytes(Buffer& from, size_t offset, std::span<std::byte> bytes) override {
+    std::copy_n(host(from) + offset, bytes.size(), bytes.data());
+  }
+
+  Context context_;
+  ThreadPool pool_;
+  StageRecording* recording_ = nullptr;
+};
+
+}  // namespace
+
+std::unique_ptr<Device> make_device(const Kernels& kernels, Precision precision, int threads) {
+  return std::make_unique<CpuDevice>(kernels, precision, threads);
+}
+
+}  // namespace hearth::cpu

@@ -1,0 +1,133 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "formats/dtype.h"
+
+// The contract between the CPU back end, which divides work among threads, and the kernels, which
+// are built once for each instruction set and run on one thread. It holds data and no code, so that
+// nothing compiled for one instruction set can be linked into another.
+
+namespace hearth {
+enum class Activation;
+}
+
+namespace hearth::cpu {
+
+/// Floats in a vector. Kernels are written over this width on every instruction set.
+constexpr int lanes = 16;
+
+/// Kernels take a row 256 items at a time: one K block, or eight small blocks.
+constexpr int span_size = 256;
+
+/// Quantized rows are interleaved in tiles of this many, span by span.
+constexpr int token_tile = 4;
+
+/// A product may write whole tiles: its output has room for this many more rows, and for a whole
+/// number of this many columns.
+constexpr int product_spare_rows = 8;
+constexpr int product_columns = 32;
+
+/// Activations as 8-bit codes, with one scale for each 32. Past the end of a row, all is zero.
+struct alignas(64) QuantizedSpan {
+  int8_t codes[span_size];
+  // For each group its scale, and then for each group the sum of scale * code, which is what a
+  // weight's offset multiplies. There is one copy for each size of group that weights have.
+  float by32[2 * span_size / 32];
+  float by16[2 * span_size / 16];
+};
+
+/// The forms in which a product can take its activations.
+enum class Form { Float, Bf16, Quantized };
+
+/// Rows of activations, in the forms that were asked for. Float rows are padded with zeros to a
+/// whole number of 32.
+struct Operand {
+  int rows;
+  int width;
+  int stride;  // of `floats` and of `bf16_pairs`
+  float* floats;
+  uint32_t* bf16_pairs;
+  QuantizedSpan* spans;  // [tile][span][row in tile]
+};
+
+/// out[r][i] = weight row i . operand row r
+struct Product {
+  DType type;
+  const std::byte* weights;
+  size_t row_bytes;
+  int count;  // of weight rows
+  Operand in;
+  Form form;
+  float* out;
+  int out_stride;
+};
+
+struct NormArguments {
+  const float* scale;
+  const float* bias;  // may be null
+  float epsilon;
+  bool subtract_mean;
+};
+
+/// One K/V head of one sequence. A page holds its keys and then its values, in blocks of `lanes`
+/// columns so that both products stream through memory:
+///   keys   [token / lanes][dimension][token % lanes]
+///   values [dimension / lanes][token][dimension % lanes]
+struct CachedHead {
+  std::byte* first_page;
+  size_t page_stride;
+  const int32_t* page_table;
+  int size;
+  int padded_size;  // a whole number of lanes
+  bool is_f16;      // or else float32
+};
+
+/// The keys that a query sees.
+struct KeyRange {
+  int begin;
+  int end;
+};
+
+/// Attention of several queries on one head. Neither end of the ranges goes down from one query to
+/// the next. The results are left unnormalized, so that parts of a range can be merged.
+struct AttentionTask {
+  CachedHead head;
+  int count;
+  const float* queries;  // [count][padded_size], already scaled
+  const KeyRange* ranges;
+  float* values;   // [count][padded_size]: the sum of exp(score - largest) * value
+  float* largest;  // [count]
+  float* totals;   // [count][lanes]: the sum of exp(score - largest), spread over the lanes
+};
+
+struct Kernels {
+  const char* name;
+
+  void (*decode_row)(DType type, const std::byte* row, int width, float* out);
+  void (*normalize)(const float* x, int width, const NormArguments& norm, float* out);
+  /// Writes every token_tile-th span of `out`.
+  void (*quantize)(const float* x, int width, QuantizedSpan* out);
+  /// Null where products on bfloat16 activations are absent or no faster than on floats.
+  void (*round_to_bf16)(const float* x, int width, uint32_t* pairs);
+  /// x = activation(x), over whole vectors.
+  void (*activate)(Activation activation, float* x, int width);
+
+  /// For decoding: streams each weight row once. A result does not depend on the other rows.
+  void (*dot_product)(const Product& product);
+  /// For prompts: unpacks weights into panels that stay in the first-level cache.
+  void (*panel_product)(const Product& product);
+
+  void (*store_kv)(const CachedHead& head, int index, const float* key, const float* value);
+  void (*attend)(const AttentionTask& task);
+
+  /// The largest value, or NaN unless all are finite.
+  float (*largest_finite)(const float* x, int count);
+  /// The sum of exp((x - shift) * scale).
+  float (*sum_of_exp)(const float* x, int count, float shift, float scale);
+  /// Reads memory as fast as it can, in this many interleaved streams, and returns a checksum.
+  int32_t (*stream)(const std::byte* data, size_t bytes, int streams);
+};
+
+}  // namespace hearth::cpu

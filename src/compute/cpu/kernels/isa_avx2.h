@@ -1,0 +1,117 @@
+#pragma once
+
+#include <immintrin.h>
+
+#include "compute/cpu/kernels/wide.h"
+
+// AVX2 with FMA and F16C. isa_portable.h and quarters.h document each function.
+
+namespace hearth::cpu::HEARTH_ISA {
+
+constexpr int panel_vectors = 1;
+constexpr int float_tile_rows = 6;
+constexpr int attention_tile_rows = 6;
+constexpr int attention_tile_vectors(int rows) {
+  return rows <= 2 ? 2 : 1;
+}
+
+constexpr bool codes_must_be_unsigned = false;
+
+HEARTH_INLINE FloatRegister multiply_add(FloatRegister a, FloatRegister b, FloatRegister c) {
+  return _mm256_fmadd_ps(a, b, c);
+}
+
+template <int MaxCode>
+HEARTH_INLINE IntRegister dot_add(IntRegister partial, IntRegister codes, IntRegister activations) {
+  auto unsigned_side = __m256i(codes);
+  auto signed_side = __m256i(activations);
+  if constexpr (MaxCode == signed_codes) {
+    // Moving the codes up by 128 would overflow 16 bits, so their signs move to the activations.
+    signed_side = _mm256_sign_epi8(signed_side, unsigned_side);
+    unsigned_side = _mm256_abs_epi8(unsigned_side);
+  }
+  return IntRegister(ShortRegister(partial) +
+                     ShortRegister(_mm256_maddubs_epi16(unsigned_side, signed_side)));
+}
+
+constexpr int dot_run(int max_code) {
+  return pairs_in_16_bits(max_code);
+}
+
+HEARTH_INLINE IntRegister widen(IntRegister partial) {
+  return IntRegister(_mm256_madd_epi16(__m256i(partial), _mm256_set1_epi16(1)));
+}
+
+HEARTH_INLINE Ints from_i8(Words4 bytes) {
+  const auto low = __m128i(bytes);
+  return {IntRegister(_mm256_cvtepi8_epi32(low)),
+          IntRegister(_mm256_cvtepi8_epi32(_mm_unpackhi_epi64(low, low)))};
+}
+
+HEARTH_INLINE void store_i8(void* to, Ints x) {
+  const __m256i shorts = _mm256_packs_epi32(__m256i(x.part[0]), __m256i(x.part[1]));
+  const __m128i bytes =
+      _mm_packs_epi16(_mm256_castsi256_si128(shorts), _mm256_extracti128_si256(shorts, 1));
+  _mm_storeu_si128(static_cast<__m128i*>(to), _mm_shuffle_epi32(bytes, _MM_SHUFFLE(3, 1, 2, 0)));
+}
+
+HEARTH_INLINE Floats load_bf16(const void* from) {
+  const auto eight = [&](int offset) {
+    const auto halves = read<__m128i>(static_cast<const char*>(from) + offset);
+    return FloatRegister(_mm256_slli_epi32(_mm256_cvtepu16_epi32(halves), 16));
+  };
+  return {eight(0), eight(16)};
+}
+
+HEARTH_INLINE Floats from_f16(Halves8 low, Halves8 high) {
+  return {_mm256_cvtph_ps(__m128i(low)), _mm256_cvtph_ps(__m128i(high))};
+}
+
+HEARTH_INLINE Floats load_f16(const void* from) {
+  return from_f16(read<Halves8>(from), read<Halves8>(static_cast<const char*>(from) + 16));
+}
+
+HEARTH_INLINE void store_f16(void* to, Floats x) {
+  _mm_storeu_si128(static_cast<__m128i*>(to),
+                   _mm256_cvtps_ph(x.part[0], _MM_FROUND_TO_NEAREST_INT));
+  _mm_storeu_si128(static_cast<__m128i*>(to) + 1,
+                   _mm256_cvtps_ph(x.part[1], _MM_FROUND_TO_NEAREST_INT));
+}
+
+HEARTH_INLINE Floats spread_f16_pair(const void* from) {
+  const __m256 alternating = _mm256_cvtph_ps(_mm_set1_epi32(read<int32_t>(from)));
+  return {_mm256_moveldup_ps(alternating), _mm256_movehdup_ps(alternating)};
+}
+
+HEARTH_INLINE Ints load_halves(const void* low, const void* high) {
+  return {read<IntRegister>(low), read<IntRegister>(high)};
+}
+
+HEARTH_INLINE Ints load_twice(const void* from) {
+  return load_halves(from, from);
+}
+
+HEARTH_INLINE Ints load_each_twice(const void* low, const void* high) {
+  return {IntRegister(_mm256_broadcastsi128_si256(read<__m128i>(low))),
+          IntRegister(_mm256_broadcastsi128_si256(read<__m128i>(high)))};
+}
+
+HEARTH_INLINE Ints load_fifth_bits(const void* low, const void* high) {
+  const auto expand = [](const void* from) {
+    constexpr int64_t each_byte = 0x0101010101010101;
+    const __m256i own_byte = _mm256_set_epi64x(3 * each_byte, 2 * each_byte, each_byte, 0);
+    const __m256i own_bit = _mm256_set1_epi64x(static_cast<int64_t>(0x8040201008040201));
+    const __m256i bits = _mm256_shuffle_epi8(_mm256_set1_epi32(read<int32_t>(from)), own_byte);
+    return IntRegister(_mm256_cmpeq_epi8(bits & own_bit, own_bit)) & 0x10101010;
+  };
+  return {expand(low), expand(high)};
+}
+
+template <int Group>
+HEARTH_INLINE Floats spread(const float* scales) {
+  const auto all = [&](int i) { return _mm256_broadcast_ss(scales + i); };
+  if constexpr (Group == 32) return {all(0), all(1)};
+  return {_mm256_blend_ps(all(0), all(1), 0xF0), _mm256_blend_ps(all(2), all(3), 0xF0)};
+}
+
+}  // namespace hearth::cpu::HEARTH_ISA

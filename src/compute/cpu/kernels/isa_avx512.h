@@ -1,0 +1,105 @@
+#pragma once
+
+#include <immintrin.h>
+
+#include "compute/cpu/kernels/wide.h"
+
+// AVX-512 with VNNI. isa_portable.h and quarters.h document each
+// function.
+
+namespace hearth::cpu::HEARTH_ISA {
+
+constexpr int panel_vectors = 2;
+constexpr int float_tile_rows = 8;
+constexpr int attention_tile_rows = 6;
+constexpr int attention_tile_vectors(int /*rows*/) {
+  return 4;
+}
+
+constexpr bool codes_must_be_unsigned = true;
+
+HEARTH_INLINE FloatRegister multiply_add(FloatRegister a, FloatRegister b, FloatRegister c) {
+  return _mm512_fmadd_ps(a, b, c);
+}
+
+template <int MaxCode>
+HEARTH_INLINE IntRegister dot_add(IntRegister partial, IntRegister codes, IntRegister activations) {
+  return IntRegister(_mm512_dpbusd_epi32(__m512i(partial), __m512i(codes), __m512i(activations)));
+}
+
+constexpr int dot_run(int /*max_code*/) {
+  return span_size;
+}
+
+HEARTH_INLINE IntRegister widen(IntRegister partial) {
+  return partial;
+}
+
+/// Adds to each lane the dot product of its two bfloat16 pairs. Only on processors with BF16.
+[[gnu::target("avx512bf16")]] inline Floats bf16_dot_add(Floats a, Floats b, Floats sum) {
+  return {_mm512_dpbf16_ps(sum.part[0], __m512bh(a.part[0]), __m512bh(b.part[0]))};
+}
+
+[[gnu::target("avx512bf16")]] inline void store_bf16(void* to, Floats x) {
+  _mm256_storeu_si256(static_cast<__m256i*>(to), __m256i(_mm512_cvtneps_pbh(x.part[0])));
+}
+
+HEARTH_INLINE Ints from_i8(Words4 bytes) {
+  return {IntRegister(_mm512_cvtepi8_epi32(__m128i(bytes)))};
+}
+
+HEARTH_INLINE void store_i8(void* to, Ints x) {
+  _mm_storeu_si128(static_cast<__m128i*>(to), _mm512_cvtepi32_epi8(__m512i(x.part[0])));
+}
+
+HEARTH_INLINE Floats load_bf16(const void* from) {
+  return {FloatRegister(_mm512_slli_epi32(_mm512_cvtepu16_epi32(read<__m256i>(from)), 16))};
+}
+
+HEARTH_INLINE Floats from_f16(Halves8 low, Halves8 high) {
+  return {_mm512_cvtph_ps(_mm256_set_m128i(__m128i(high), __m128i(low)))};
+}
+
+HEARTH_INLINE Floats load_f16(const void* from) {
+  return {_mm512_cvtph_ps(read<__m256i>(from))};
+}
+
+HEARTH_INLINE void store_f16(void* to, Floats x) {
+  _mm256_storeu_si256(static_cast<__m256i*>(to),
+                      _mm512_cvtps_ph(x.part[0], _MM_FROUND_TO_NEAREST_INT));
+}
+
+HEARTH_INLINE Floats spread_f16_pair(const void* from) {
+  constexpr int64_t first = 0x0100010001000100;
+  constexpr int64_t second = 0x0302030203020302;
+  const __m256i order = _mm256_set_epi64x(second, second, first, first);
+  return {_mm512_cvtph_ps(_mm256_shuffle_epi8(_mm256_set1_epi32(read<int32_t>(from)), order))};
+}
+
+HEARTH_INLINE Ints load_halves(const void* low, const void* high) {
+  return {IntRegister(
+      _mm512_inserti64x4(_mm512_castsi256_si512(read<__m256i>(low)), read<__m256i>(high), 1))};
+}
+
+HEARTH_INLINE Ints load_twice(const void* from) {
+  return {IntRegister(_mm512_broadcast_i64x4(read<__m256i>(from)))};
+}
+
+HEARTH_INLINE Ints load_each_twice(const void* low, const void* high) {
+  return {IntRegister(_mm512_mask_broadcast_i32x4(_mm512_broadcast_i32x4(read<__m128i>(low)),
+                                                  0xFF00, read<__m128i>(high)))};
+}
+
+HEARTH_INLINE Ints load_fifth_bits(const void* low, const void* high) {
+  const uint64_t bits = read<uint32_t>(low) | uint64_t{read<uint32_t>(high)} << 32;
+  return {IntRegister(_mm512_maskz_mov_epi8(bits, _mm512_set1_epi8(16)))};
+}
+
+template <int Group>
+HEARTH_INLINE Floats spread(const float* scales) {
+  constexpr IntRegister lane = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+  return {_mm512_permutexvar_ps(__m512i(lane / (Group / 4)),
+                                _mm512_castps128_ps512(read<__m128>(scales)))};
+}
+
+}  // namespace hearth::cpu::HEARTH_ISA

@@ -1,0 +1,52 @@
+#pragma once
+
+#include "compute/cpu/kernels/vector.h"
+
+// The kernels of one instruction set. kernel_table.h gives their contracts.
+
+namespace hearth::cpu::HEARTH_ISA {
+
+/// One span of a weight row, whatever its type. See weight_types.h.
+struct UnpackedSpan {
+  Ints codes[span_size / 64];
+  Floats factors[2];  // one for groups of 32
+};
+
+struct Unpacker {
+  int group;
+  int max_code;
+  /// Unpacks the span that starts at weight `first` of a row of `width`.
+  void (*unpack)(const std::byte* row, int first, int width, UnpackedSpan& out);
+};
+
+/// For a quantized type.
+Unpacker unpacker_of(DType type);
+
+/// Decodes weights `first` to `first + count - 1`, and pads them with zeros to whole vectors.
+/// `first` is the start of a span.
+void decode_part(DType type, const std::byte* row, int first, int count, float* out);
+
+void decode_row(DType type, const std::byte* row, int width, float* out);
+void normalize(const float* x, int width, const NormArguments& norm, float* out);
+void quantize(const float* x, int width, QuantizedSpan* out);
+void round_to_bf16(const float* x, int width, uint32_t* pairs);
+void activate(Activation activation, float* x, int width);
+void dot_product(const Product& product);
+void panel_product(const Product& product);
+void store_kv(const CachedHead& head, int index, const float* key, const float* value);
+void attend(const AttentionTask& task);
+float largest_finite(const float* x, int count);
+float sum_of_exp(const float* x, int count, float shift, float scale);
+int32_t stream(const std::byte* data, size_t bytes, int streams);
+
+constexpr int cache_line = 64;
+
+/// Asks for the lines that start within `bytes` of an address, which need not be valid.
+HEARTH_INLINE void prefetch(const void* base, size_t offset, size_t bytes = 1) {
+  HEARTH_UNROLL for (size_t line = 0; line < bytes; line += cache_line) {
+    __builtin_prefetch(
+        reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(base) + offset + line));
+  }
+}
+
+}  // namespace hearth::cpu::HEARTH_ISA

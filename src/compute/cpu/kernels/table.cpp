@@ -1,0 +1,27 @@
+#include "compute/cpu/kernels/kernels.h"
+
+#define HEARTH_QUOTE(name) #name
+#define HEARTH_NAME_OF(macro) HEARTH_QUOTE(macro)
+
+namespace hearth::cpu::HEARTH_ISA {
+
+// Constant data, so that no code of this instruction set runs before it has been chosen.
+extern constinit const Kernels kernels = {
+    .name = HEARTH_NAME_OF(HEARTH_ISA),
+    .decode_row = decode_row,
+    .normalize = normalize,
+    .quantize = quantize,
+#if defined(__AVX512VNNI__)
+    .round_to_bf16 = round_to_bf16,
+#endif
+    .activate = activate,
+    .dot_product = dot_product,
+    .panel_product = panel_product,
+    .store_kv = store_kv,
+    .attend = attend,
+    .largest_finite = largest_finite,
+    .sum_of_exp = sum_of_exp,
+    .stream = stream,
+};
+
+}  // namespace hearth::cpu::HEARTH_ISA

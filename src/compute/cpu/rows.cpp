@@ -1,0 +1,73 @@
+#include <algorithm>
+#include <cmath>
+
+#include "compute/cpu/context.h"
+
+// Operations that treat each row alone and do little with it.
+
+namespace hearth::cpu {
+
+void normalize(const Kernels& kernels, const Norm& norm, const float* x, int width, float* out) {
+  if (norm.scale != nullptr) {
+    kernels.normalize(
+        x, width,
+        {host_vector(norm.scale), host_vector(norm.bias), norm.epsilon, norm.subtract_mean}, out);
+  } else if (out != x) {
+    std::copy_n(x, width, out);
+  }
+}
+
+Stage plan(Context& context, const Embed& op) {
+  context.reserve_for_each_thread<float>(&ThreadScratch::row, op.out.width);
+  return [&context, op](Worker& worker) {
+    worker.share(op.out.count, [&](int row) {
+      float* out = host(op.out, row);
+      float* values = op.accumulate ? context.of(worker).row.data<float>() : out;
+      context.kernels.decode_row(op.table->type, host(*op.table).row(host(op.ids)[row]).data(),
+                                 op.out.width, values);
+      for (int i = 0; op.accumulate && i < op.out.width; ++i) out[i] += values[i];
+    });
+  };
+}
+
+Stage plan(Context& /*context*/, const Gather& op) {
+  return [op](Worker& worker) {
+    worker.share(op.out.count, [&](int row) {
+      std::copy_n(host(op.in, host(op.ids)[row]), op.out.width, host(op.out, row));
+    });
+  };
+}
+
+Stage plan(Context& /*context*/, const RopeAngles& op) {
+  return [op](Worker& worker) {
+    const int pairs = op.out.width / 2;
+    const float* frequencies = host_vector(op.frequencies);
+    const float* divisors = host_vector(op.divisors);
+    worker.share(op.out.count, [&](int row) {
+      const double position = host(op.positions)[row];
+      float* out = host(op.out, row);
+      for (int i = 0; i < pairs; ++i) {
+        const double angle = position * frequencies[i] / (divisors != nullptr ? divisors[i] : 1);
+        out[i] = static_cast<float>(std::cos(angle)) * op.magnitude;
+        out[pairs + i] = static_cast<float>(std::sin(angle)) * op.magnitude;
+      }
+    });
+  };
+}
+
+Stage plan(Context& /*context*/, const Combine& op) {
+  return [op](Worker& worker) {
+    const int used = op.routing.used;
+    const int width = op.out.width;
+    worker.share(op.out.count, [&](int row) {
+      float* out = host(op.out, row);
+      for (int pick = row * used; pick < (row + 1) * used; ++pick) {
+        const float weight = host(op.routing.weights)[pick];
+        const float* expert = host(op.experts, pick);
+        for (int i = 0; i < width; ++i) out[i] += weight * expert[i];
+      }
+    });
+  };
+}
+
+}  // namespace hearth::cpu

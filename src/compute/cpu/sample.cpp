@@ -1,0 +1,124 @@
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <span>
+
+#include "compute/cpu/context.h"
+#include "compute/random.h"
+
+// Sampling looks at few tokens: a pass over the vocabulary drops those that cannot win, and only
+// what is left is ever sorted.
+
+namespace hearth::cpu {
+namespace {
+
+struct Candidate {
+  float logit;
+  int32_t token;
+};
+
+bool likelier(const Candidate& a, const Candidate& b) {
+  return a.logit != b.logit ? a.logit > b.logit : a.token < b.token;
+}
+
+void penalize(std::span<float> logits, const SampleSettings& settings, const int32_t* recent) {
+  std::array<int32_t, Sample::max_recent> sorted;
+  const auto end = std::copy_n(recent, settings.recent_count, sorted.begin());
+  std::sort(sorted.begin(), end);
+  for (auto run = sorted.begin(); run != end;) {
+    const auto next = std::upper_bound(run, end, *run);
+    float& logit = logits[*run];
+    logit = logit > 0 ? logit / settings.repeat_penalty : logit * settings.repeat_penalty;
+    logit -=
+        settings.presence_penalty + static_cast<float>(next - run) * settings.frequency_penalty;
+    run = next;
+  }
+}
+
+/// The tokens at or above `floor`, or the likeliest `limit` of them, in no order.
+std::span<Candidate> collect(std::span<const float> logits, float floor, size_t limit,
+                             Candidate* found) {
+  size_t count = 0;
+  const auto keep_likeliest = [&] {
+    std::nth_element(found, found + limit - 1, found + count, likelier);
+    count = limit;
+    floor = found[limit - 1].logit;
+  };
+  for (size_t token = 0; token < logits.size(); ++token) {
+    if (logits[token] < floor) continue;
+    found[count++] = {logits[token], static_cast<int32_t>(token)};
+    if (count == 4 * limit) keep_likeliest();
+  }
+  if (count > limit) keep_likeliest();
+  return {found, count};
+}
+
+/// The shortest run of the likeliest candidates whose weights reach `target`.
+template <class WeightOf>
+std::span<Candidate> nucleus(std::span<Candidate> candidates, double target, WeightOf weight_of) {
+  double covered = 0;
+  for (size_t count = 0, sorted = 0; count < candidates.size();) {
+    if (count == sorted) {
+      sorted = std::min(candidates.size(), 8 * sorted + 64);
+      std::nth_element(candidates.begin() + count, candidates.begin() + sorted - 1,
+                       candidates.end(), likelier);
+      std::sort(candidates.begin() + count, candidates.begin() + sorted, likelier);
+    }
+    covered += weight_of(candidates[count++]);
+    if (covered >= target) return candidates.first(count);
+  }
+  return candidates;
+}
+
+int32_t pick(const Kernels& kernels, std::span<const float> logits, const SampleSettings& settings,
+             Candidate* memory) {
+  const auto count = static_cast<int>(logits.size());
+  const float largest = kernels.largest_finite(logits.data(), count);
+  if (std::isnan(largest)) return Sample::no_token;
+  const float sharpness = 1 / settings.temperature;
+  if (!std::isfinite(sharpness))
+    return static_cast<int32_t>(std::ranges::find(logits, largest) - logits.begin());
+
+  const auto scaled = [&](const Candidate& c) { return (c.logit - largest) * sharpness; };
+  const auto weight_of = [&](const Candidate& c) { return std::exp(scaled(c)); };
+  const bool has_top_k = settings.top_k > 0 && settings.top_k < count;
+  std::span<Candidate> candidates = collect(logits, largest - max_noise_gap * settings.temperature,
+                                            has_top_k ? settings.top_k : count, memory);
+  if (settings.top_p < 1) {
+    double total = has_top_k ? 0 : kernels.sum_of_exp(logits.data(), count, largest, sharpness);
+    for (size_t i = 0; has_top_k && i < candidates.size(); ++i) total += weight_of(candidates[i]);
+    candidates = nucleus(candidates, settings.top_p * total, weight_of);
+  }
+
+  const float min_scaled = std::log(settings.min_p);
+  Candidate best{-INFINITY, Sample::no_token};
+  for (const Candidate& c : candidates) {
+    if (scaled(c) < min_scaled) continue;
+    const float noise = -std::log(-std::log(draw(settings.seed, settings.position, c.token)));
+    best = std::min(best, {scaled(c) + noise, c.token}, likelier);
+  }
+  return best.token;
+}
+
+}  // namespace
+
+Stage plan(Context& context, const Sample& op) {
+  context.reserve_for_each_thread<float>(&ThreadScratch::row, op.logits.width);
+  context.reserve_for_each_thread<Candidate>(&ThreadScratch::tiles, op.logits.width);
+  return [&context, op](Worker& worker) {
+    worker.share(op.logits.count, [&](int row) {
+      const SampleSettings& settings = host(op.settings)[row];
+      std::span<float> logits(host(op.logits, row), op.logits.width);
+      if (settings.recent_count > 0) {
+        const std::span<float> copy(context.of(worker).row.data<float>(), logits.size());
+        std::ranges::copy(logits, copy.begin());
+        penalize(copy, settings, host(op.recent + static_cast<size_t>(row) * Sample::max_recent));
+        logits = copy;
+      }
+      host(op.out)[row] =
+          pick(context.kernels, logits, settings, context.of(worker).tiles.data<Candidate>());
+    });
+  };
+}
+
+}  // namespace hearth::cpu

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <type_traits>
+
+#include "compute/operations.h"
+
+namespace hearth {
+
+enum class Precision {
+  Full,  // activations, keys and values in float32
+  Fast,  // activations may be quantized, and keys and values are float16
+};
+
+/// A run of operations that its device can replay.
+class Recording {
+ public:
+  virtual ~Recording() = default;
+};
+
+/// A queue that runs copies and operations in order. Nothing is known to have run until wait(), and
+/// what an operation refers to must live until then. One thread at a time may use a device.
+class Device {
+ public:
+  virtual ~Device() = default;
+
+  /// One line for the user, such as "cpu (avx2, 8 threads)".
+  virtual std::string description() const = 0;
+  /// Bytes that weights and buffers may take in all.
+  virtual uint64_t memory() const = 0;
+  virtual size_t kv_page_bytes(KvShape shape) const = 0;
+  /// Times a streaming read of at least 1 GiB, in bytes a second. It bounds decoding.
+  virtual double measure_read_bandwidth() = 0;
+
+  /// The contents are unspecified.
+  virtual std::unique_ptr<Buffer> allocate(size_t bytes) = 0;
+  virtual std::unique_ptr<Weight> load(const Tensor& tensor) = 0;
+
+  virtual void run(const Operation& operation) = 0;
+  /// Keeps the operations that `body` runs, instead of running them. It may not copy or wait.
+  virtual std::unique_ptr<Recording> record(const std::function<void()>& body) = 0;
+  virtual void replay(const Recording& recording) = 0;
+  virtual void wait() = 0;
+
+  /// `items` may be reused at once.
+  template <class T>
+  void upload(Array<T> to, std::type_identity_t<std::span<const T>> items) {
+    upload_bytes(*to.buffer, to.offset * sizeof(T), std::as_bytes(items));
+  }
+
+  /// `items` are filled by the time that wait() returns.
+  template <class T>
+  void download(Array<T> from, std::type_identity_t<std::span<T>> items) {
+    download_bytes(*from.buffer, from.offset * sizeof(T), std::as_writable_bytes(items));
+  }
+
+ private:
+  virtual void upload_bytes(Buffer& to, size_t offset, std::span<const std::byte> bytes) = 0;
+  virtual void download_bytes(Buffer& from, size_t offset, std::span<std::byte> bytes) = 0;
+};
+
+/// An Array with a buffer of its own.
+template <class T>
+class OwnedArray : public Array<T> {
+ public:
+  OwnedArray() = default;
+  OwnedArray(Device& device, size_t items) : owner_(device.allocate(items * sizeof(T))) {
+    this->buffer = owner_.get();
+  }
+
+ private:
+  std::unique_ptr<Buffer> owner_;
+};
+
+}  // namespace hearth

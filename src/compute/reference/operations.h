@@ -1,0 +1,23 @@
+#pragma once
+
+#include "compute/operations.h"
+
+// The definition of each operation, in float64. Results are rounded to float32 only when stored.
+
+namespace hearth::reference {
+
+/// A page holds, for each token, the keys of all heads and then their values.
+size_t page_floats(KvShape shape);
+
+void execute(const Embed& op);
+void execute(const Gather& op);
+void execute(const Project& op);
+void execute(const RopeAngles& op);
+void execute(const StoreKv& op);
+void execute(const Attend& op);
+void execute(const Route& op);
+void execute(const Experts& op);
+void execute(const Combine& op);
+void execute(const Sample& op);
+
+}  // namespace hearth::reference

@@ -1,0 +1,134 @@
+#include "compute/selftest/rig.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "compute/random.h"
+#include "formats/codec.h"
+
+namespace hearth::selftest {
+namespace {
+
+constexpr int gap = 3;  // between rows: odd, so that they are not aligned
+
+}  // namespace
+
+int Rig::below(int limit) {
+  return static_cast<int>(mix_bits(state_++) % limit);
+}
+
+float Rig::uniform(float low, float high) {
+  return low + (high - low) * static_cast<float>(below(1 << 24)) * 0x1p-24F;
+}
+
+std::vector<float> Rig::values(size_t count, float low, float high) {
+  std::vector<float> result(count);
+  for (float& value : result) value = uniform(low, high);
+  return result;
+}
+
+// Blocks are drawn until one decodes to a sensible size, which needs no knowledge of its layout.
+std::vector<std::byte> Rig::random_block(DType type, bool extreme) {
+  std::vector<std::byte> block(info(type).block_bytes);
+  std::vector<float> weights(info(type).block_weights);
+  const auto extreme_byte = static_cast<std::byte>(type == DType::Q8_0 ? 0x80 : 0xFF);
+  while (true) {
+    for (size_t i = 0; i < block.size(); ++i) {
+      const bool at_edge = i < 4 || i + 2 >= block.size();  // where scales lie
+      block[i] = extreme && !at_edge ? extreme_byte : static_cast<std::byte>(below(256));
+    }
+    decode(type, block, weights);
+    if (std::ranges::all_of(weights, [](float w) { return std::abs(w) < 0.5F; }) &&
+        std::ranges::any_of(weights, [](float w) { return std::abs(w) > 0.05F; })) {
+      return block;
+    }
+  }
+}
+
+const Weight* Rig::matrix(DType type, const Shape& shape, bool extreme_first_row) {
+  if (!is_quantized(type))
+    return load(Tensor::from_floats(type, shape, values(shape.count(), -0.3F, 0.3F)));
+
+  constexpr int kinds = 23;
+  std::vector<std::vector<std::byte>> blocks;
+  for (int i = 0; i <= kinds; ++i) blocks.push_back(random_block(type, i == kinds));
+  std::vector<std::byte> bytes;
+  for (int64_t first = 0; first < shape.count(); first += info(type).block_weights) {
+    const std::vector<std::byte>& block =
+        blocks[extreme_first_row && first < shape.columns ? kinds : below(kinds)];
+    bytes.insert(bytes.end(), block.begin(), block.end());
+  }
+  bytes.shrink_to_fit();  // so that a sanitizer sees a read past the end
+  return load(Tensor::contiguous(type, shape, Region(std::move(bytes))));
+}
+
+const Weight* Rig::vector(const std::vector<float>& items) {
+  return load(Tensor::from_floats(DType::F32, {static_cast<int64_t>(items.size())}, items));
+}
+
+Norm Rig::rms_norm(int width) {
+  return {vector(values(width, 0.5F, 1.5F)), 0.01F};
+}
+
+Rows Rig::rows(int count, int width, const std::vector<float>& items) {
+  const int stride = width + gap;
+  std::vector<float> spaced(static_cast<size_t>(count) * stride, NAN);
+  for (int64_t row = 0; row < count; ++row)
+    std::copy_n(&items[row * width], width, &spaced[row * stride]);
+  return {array(spaced), count, width, stride};
+}
+
+Rows Rig::random_rows(int count, int width, float reach) {
+  return rows(count, width, values(static_cast<size_t>(count) * width, -reach, reach));
+}
+
+Rows Rig::exact_rows(int count, int width) {
+  std::vector<float> items(width, 127.0F / 128);
+  for (int row = 1; row < count; ++row) {
+    for (int first = 0; first < width; first += 32) {
+      const int size = std::min(32, width - first);
+      const int peak = below(size);
+      const float scale = std::ldexp(below(2) == 0 ? 1.0F : -1.0F, -6 - below(3));
+      for (int i = 0; i < size; ++i)
+        items.push_back(scale * static_cast<float>(i == peak ? 127 : below(255) - 127));
+    }
+  }
+  return rows(count, width, items);
+}
+
+Rows Rig::poisoned_rows(int count, int width) {
+  return rows(count, width, std::vector<float>(static_cast<size_t>(count) * width, NAN));
+}
+
+KvCache Rig::poisoned_cache(KvShape shape, int pages) {
+  return {array(std::vector<uint8_t>(pages * device.kv_page_bytes(shape), 0xFF)).buffer, shape};
+}
+
+void Rig::keep(const Rows& result) {
+  for (size_t row = 0; row < static_cast<size_t>(result.count); ++row) {
+    device.download(result.data + row * result.stride, kept_.emplace_back(result.stride));
+  }
+}
+
+void Rig::keep(Array<int32_t> result, int count) {
+  std::vector<int32_t> items(count);
+  device.download(result, items);
+  device.wait();
+  // A row each, so that being off by one is a large relative error.
+  for (const int32_t item : items) kept_.push_back({static_cast<float>(item)});
+}
+
+Rig::Table Rig::results() {
+  device.wait();
+  return {kept_.begin(), kept_.end()};
+}
+
+Buffer* Rig::allocate(size_t bytes) {
+  return buffers_.emplace_back(device.allocate(bytes)).get();
+}
+
+const Weight* Rig::load(const Tensor& tensor) {
+  return weights_.emplace_back(device.load(tensor)).get();
+}
+
+}  // namespace hearth::selftest

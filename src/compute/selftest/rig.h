@@ -1,0 +1,65 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <memory>
+#include <vector>
+
+#include "compute/device.h"
+
+namespace hearth::selftest {
+
+/// Seeded inputs and poisoned outputs on one device. Two rigs that get the same calls hold the same
+/// values, so a check is written once and run on the reference and on the device under test.
+class Rig {
+ public:
+  using Table = std::vector<std::vector<float>>;
+
+  explicit Rig(Device& on) : device(on) {}
+
+  Device& device;
+
+  int below(int limit);
+  float uniform(float low, float high);
+  std::vector<float> values(size_t count, float low, float high);
+
+  /// Quantized types get random bytes, so that every code and scale occurs. An extreme first row is
+  /// mostly the codes of the greatest magnitude, which would overflow a careless integer sum.
+  const Weight* matrix(DType type, const Shape& shape, bool extreme_first_row = false);
+  const Weight* vector(const std::vector<float>& items);
+  Norm rms_norm(int width);
+
+  template <class T>
+  Array<T> array(const std::vector<T>& items) {
+    const Array<T> result{allocate(items.size() * sizeof(T))};
+    device.upload(result, items);
+    return result;
+  }
+
+  /// Rows with NaN between them. `items` is [count][width].
+  Rows rows(int count, int width, const std::vector<float>& items);
+  Rows random_rows(int count, int width, float reach = 1);
+  /// Values that survive 8-bit quantization and bfloat16 unchanged, so that a fast path can be held
+  /// to float32's error. The first row is as large as 8 bits allow.
+  Rows exact_rows(int count, int width);
+  Rows poisoned_rows(int count, int width);
+  /// Pages that hold NaN at any precision.
+  KvCache poisoned_cache(KvShape shape, int pages);
+
+  /// Marks what is compared: each row, with the gap after it.
+  void keep(const Rows& result);
+  void keep(Array<int32_t> result, int count);
+  Table results();
+
+ private:
+  Buffer* allocate(size_t bytes);
+  const Weight* load(const Tensor& tensor);
+  std::vector<std::byte> random_block(DType type, bool extreme);
+
+  uint64_t state_ = 0;
+  std::vector<std::unique_ptr<Buffer>> buffers_;
+  std::vector<std::unique_ptr<Weight>> weights_;
+  std::deque<std::vector<float>> kept_;
+};
+
+}  // namespace hearth::selftest

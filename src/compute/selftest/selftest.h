@@ -1,0 +1,32 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "compute/selftest/rig.h"
+
+// The conformance suite: every operation, through a device's production kernels, against float64.
+
+namespace hearth::selftest {
+
+struct Check {
+  std::string name;
+  std::function<void(Rig&)> run;
+  double full_tolerance;
+  double fast_tolerance;
+
+  double tolerance(Precision precision) const {
+    return precision == Precision::Full ? full_tolerance : fast_tolerance;
+  }
+};
+
+std::vector<Check> all_checks();
+
+Rig::Table results_on(Device& device, const Check& check);
+
+/// The worst row's max |difference| / max |expected|. It is infinite if poison is left where a
+/// value is expected, or the other way round.
+double relative_error(const Rig::Table& expected, const Rig::Table& actual);
+
+}  // namespace hearth::selftest

@@ -1,0 +1,65 @@
+#include <cmath>
+
+#include <gtest/gtest.h>
+
+#include "base/system.h"
+#include "compute/cpu/device.h"
+#include "compute/cpu/instruction_sets.h"
+#include "compute/reference/device.h"
+#include "compute/selftest/selftest.h"
+#include "support/helpers.h"
+
+namespace hearth::selftest {
+namespace {
+
+class Conformance : public testing::TestWithParam<Check> {};
+
+TEST_P(Conformance, EveryInstructionSetMatchesFloat64) {
+  const Check& check = GetParam();
+  const Rig::Table expected = results_on(*reference::make_device(), check);
+  for (const cpu::Kernels& kernels : cpu::runnable_kernels()) {
+    for (const Precision precision : {Precision::Full, Precision::Fast}) {
+      SCOPED_TRACE(
+          fmt::format("{}, {}", kernels.name, precision == Precision::Full ? "full" : "fast"));
+      const Rig::Table actual = results_on(*cpu::make_device(kernels, precision, 3), check);
+      EXPECT_LE(relative_error(expected, actual), check.tolerance(precision));
+      const Rig::Table alone = results_on(*cpu::make_device(kernels, precision, 1), check);
+      EXPECT_EQ(relative_error(actual, alone), 0) << "the thread count changed a result";
+    }
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Cpu, Conformance, testing::ValuesIn(all_checks()), [](const auto& test) {
+  std::string name = test.param.name;
+  std::ranges::replace_if(name, [](char c) { return std::isalnum(c) == 0; }, '_');
+  return name;
+});
+
+TEST(RelativeError, SeesEachKindOfMistake) {
+  EXPECT_EQ(relative_error({{1, NAN}}, {{1, NAN}}), 0);
+  EXPECT_EQ(relative_error({{100, 100}, {1, 2}}, {{100, 100}, {1.5, 2}}), 0.25);
+  EXPECT_EQ(relative_error({{1, 2}}, {{1, NAN}}), INFINITY);  // left unwritten
+  EXPECT_EQ(relative_error({{1, NAN}}, {{1, 0}}), INFINITY);  // written past the end
+  EXPECT_EQ(relative_error({{0}}, {{1}}), INFINITY);
+  EXPECT_EQ(relative_error({}, {}), INFINITY);  // a check that kept nothing
+}
+
+// Under an emulator this proves that the set meant to be tested was.
+TEST(InstructionSets, TheExpectedOneIsPreferred) {
+  const auto expected = environment("HEARTH_TEST_EXPECT_ISA");
+  if (!expected) GTEST_SKIP() << "HEARTH_TEST_EXPECT_ISA is not set";
+  EXPECT_EQ(cpu::choose_kernels(std::nullopt).name, *expected);
+}
+
+TEST(InstructionSets, AForcedOneRunsOrFails) {
+  EXPECT_STREQ(cpu::choose_kernels("Portable").name, "portable");
+  EXPECT_ERROR(cpu::choose_kernels("altivec"), "HEARTH_ISA=altivec cannot run");
+}
+
+}  // namespace
+
+void PrintTo(const Check& check, std::ostream* out) {  // NOLINT(readability-identifier-naming)
+  *out << check.name;
+}
+
+}  // namespace hearth::selftest
