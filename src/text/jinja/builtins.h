@@ -33,6 +33,10 @@ class Parameters {
   Value get(size_t index, const Value& fallback) const {
     return has(index) ? *values_.at(index) : fallback;
   }
+  /// A required string.
+  TextView text(size_t index) const { return values_.at(index)->text(); }
+  /// A switch for which Python takes only a boolean or an integer. It is off by default.
+  bool flag(size_t index) const { return has(index) && values_.at(index)->as_integer() != 0; }
 
  private:
   std::array<const Value*, 4> values_{};

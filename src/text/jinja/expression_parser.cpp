@@ -267,6 +267,7 @@ Expression ExpressionParser::subscript(Expression object) {
     attach(result, bound());
     attach(result, accept(":") ? bound() : literal(Value::none()));
   }
+  if (at(",")) throw LineError(peek().line, "a subscript with commas is not supported");
   expect("]");
   return result;
 }

@@ -146,8 +146,14 @@ Value absolute(const Value& value) {
 
 // What an `attribute` argument such as "function.name" or "tags.0" selects. None selects the item.
 Value select_path(Value item, const Value& path, const Value& fallback = Value::none()) {
-  if (path.is(Kind::none)) return item;
-  if (!path.is(Kind::string)) return get_item(item, path);
+  const auto descend = [&](const Value& key) {
+    item = get_item(item, key);
+    if (item.is(Kind::undefined) && !fallback.is(Kind::none)) item = fallback;
+  };
+  if (!path.is(Kind::string)) {
+    if (!path.is(Kind::none)) descend(path);
+    return item;
+  }
   const Char dot = '.';
   const TextView text = path.text();
   for (size_t start = 0; start <= text.size();) {
@@ -155,8 +161,7 @@ Value select_path(Value item, const Value& path, const Value& fallback = Value::
     Value key = Value::string(Text(text.subspan(start, end - start)));
     bool is_index = end > start;
     for (const Char c : key.text()) is_index = is_index && is_ascii_digit(c.code());
-    item = get_item(item, is_index ? to_int(key, {}) : key);
-    if (item.is(Kind::undefined) && !fallback.is(Kind::none)) item = fallback;
+    descend(is_index ? to_int(key, {}) : key);
     start = end + 1;
   }
   return item;
@@ -236,7 +241,7 @@ Value sort(const Value& value, const Arguments& arguments) {
     for (const Value& path : paths) push(keys, sort_key(item, path, given[1]));
     entries.push_back({Value::list(std::move(keys)), item});
   }
-  return Value::list(sorted_by_key(entries, given[0].is_true()));
+  return Value::list(sorted_by_key(entries, given.flag(0)));
 }
 
 Value dictsort(const Value& value, const Arguments& arguments) {
@@ -247,7 +252,7 @@ Value dictsort(const Value& value, const Arguments& arguments) {
   std::vector<Dict::Entry> entries;
   for (const Value& pair : value.as<Dict>().pairs())
     entries.push_back({sort_key(pair, Value::integer(by_key ? 0 : 1), given[0]), pair});
-  return Value::list(sorted_by_key(entries, given[2].is_true()));
+  return Value::list(sorted_by_key(entries, given.flag(2)));
 }
 
 Value unique(const Value& value, const Arguments& arguments) {

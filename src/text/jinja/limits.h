@@ -57,6 +57,7 @@ class Budget {
 
   [[noreturn]] void fail_on_steps() const;
 
+  // Reached through the thread, so that not every operation on a value needs it as an argument.
   static constinit inline thread_local Budget* active = nullptr;
 
   Budget* outer_;

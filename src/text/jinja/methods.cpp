@@ -57,7 +57,8 @@ Value matches_edge(const Value& self, const Arguments& arguments) {
   const Parameters given(arguments, {"", "", ""}, 1);
   const auto text = window(self, given);
   for (const Value& part : given[0].is(Kind::tuple) ? elements(given[0]) : Values{given[0]}) {
-    if (text && has_edge(*text, Which, part.text())) return Value::boolean(true);
+    const TextView wanted = part.text();
+    if (text && has_edge(*text, Which, wanted)) return Value::boolean(true);
   }
   return Value::boolean(false);
 }
@@ -66,9 +67,9 @@ template <Side From>
 Value find_part(const Value& self, const Arguments& arguments) {
   const Parameters given(arguments, {"", "", ""}, 1);
   const auto text = window(self, given);
+  const TextView part = given.text(0);
   if (!text) return Value::integer(-1);
-  const Value part = given[0];
-  const auto match = From == Side::left ? find(*text, part.text()) : find_last(*text, part.text());
+  const auto match = From == Side::left ? find(*text, part) : find_last(*text, part);
   return Value::integer(match ? Integer{text->data() - self.text().data()} + *match : -1);
 }
 
@@ -82,10 +83,10 @@ Value index_of_part(const Value& self, const Arguments& arguments) {
 Value count_parts(const Value& self, const Arguments& arguments) {
   const Parameters given(arguments, {"", "", ""}, 1);
   const auto text = window(self, given);
-  const Value part = given[0];
+  const TextView part = given.text(0);
   Integer count = 0;
-  for (auto match = text ? find(*text, part.text()) : std::nullopt; match; ++count)
-    match = find(*text, part.text(), *match + std::max<size_t>(part.size(), 1));
+  for (auto match = text ? find(*text, part) : std::nullopt; match; ++count)
+    match = find(*text, part, *match + std::max<size_t>(part.size(), 1));
   return Value::integer(count);
 }
 
@@ -125,8 +126,7 @@ Value split(const Value& self, const Arguments& arguments) {
 
 Value splitlines(const Value& self, const Arguments& arguments) {
   Values lines;
-  for (const TextView line :
-       split_lines(self.text(), Parameters(arguments, {"keepends"})[0].is_true()))
+  for (const TextView line : split_lines(self.text(), Parameters(arguments, {"keepends"}).flag(0)))
     push(lines, self.with_text(Text(line)));
   return Value::list(std::move(lines));
 }
