@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <list>
 
 #include "base/error.h"
 #include "text/jinja/builtins.h"
@@ -217,9 +218,9 @@ bool contains(const Value& container, const Value& item) {
 }
 
 Values sorted_by_key(const std::vector<Dict::Entry>& entries, bool reverse) {
-  std::vector<const Dict::Entry*> ranking;
+  std::list<const Dict::Entry*> ranking;  // its sort is stable, and safe with NaN
   for (const Dict::Entry& entry : entries) ranking.push_back(&entry);
-  std::stable_sort(ranking.begin(), ranking.end(), [&](const auto* a, const auto* b) {
+  ranking.sort([&](const auto* a, const auto* b) {
     return reverse ? less(b->key, a->key) : less(a->key, b->key);
   });
   Values result;
