@@ -28,6 +28,9 @@ hearth_library(base hearth_fmt Threads::Threads)
 set_property(SOURCE src/base/version.cpp
              PROPERTY COMPILE_DEFINITIONS HEARTH_VERSION="${PROJECT_VERSION}")
 hearth_library(formats hearth_base)
+# The codecs touch every weight, and their branches vectorize only if arithmetic cannot trap.
+set_property(SOURCE src/formats/quantize.cpp src/formats/encode.cpp src/formats/decode.cpp
+             PROPERTY COMPILE_OPTIONS -O3 -fno-trapping-math)
 hearth_library(compute hearth_formats)
 include(cmake/CpuKernels.cmake)
 

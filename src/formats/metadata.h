@@ -39,6 +39,8 @@ class Metadata {
     Type type;  // of the items, so never Array
     bool is_array;
     std::variant<std::vector<int64_t>, std::vector<double>, std::vector<std::string>> items;
+
+    bool operator==(const Value&) const = default;
   };
   using Entries = std::map<std::string, Value, std::less<>>;
 

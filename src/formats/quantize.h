@@ -9,13 +9,14 @@
 
 namespace hearth {
 
-/// A block's numbers before packing. Each type fills those that it has.
+/// A block's numbers before packing: weight = d * scale * code - m * min, with a scale and a min
+/// for each group. A type without groups has the one scale 1, and the min -1 if it adds m.
 template <size_t size>
 struct Quantized {
   uint16_t d = 0;  // float16, as is m
   uint16_t m = 0;
   std::array<int8_t, size / 16> scales{};
-  std::array<int8_t, size / 32> mins{};
+  std::array<int8_t, size / 16> mins{};
   std::array<int8_t, size> codes{};
 };
 
