@@ -1,0 +1,81 @@
+"""Writes tests/formats/data with the gguf, safetensors and numpy packages, as outside checks."""
+
+from pathlib import Path
+
+import gguf
+import numpy as np
+import numpy.typing as npt
+from safetensors.numpy import save_file
+
+DATA = Path(__file__).resolve().parents[1] / "formats" / "data"
+DECODED_TYPES = ["F16", "BF16", "Q8_0", "Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q4_K", "Q5_K", "Q6_K"]
+Kind = gguf.GGMLQuantizationType
+
+
+def random_rows(rng: np.random.Generator, kind: Kind) -> npt.NDArray[np.uint8]:
+    """Two rows of 256 weights, from random blocks whose values are all finite."""
+    block_weights, block_bytes = gguf.GGML_QUANT_SIZES[kind]
+    blocks: list[npt.NDArray[np.uint8]] = []
+    while len(blocks) * block_weights < 512:
+        block = rng.integers(0, 256, block_bytes, dtype=np.uint8)
+        with np.errstate(invalid="ignore"):
+            if np.isfinite(gguf.quants.dequantize(block, kind)).all():
+                blocks.append(block)
+    return np.concatenate(blocks).reshape(2, -1)
+
+
+def finish(writer: gguf.GGUFWriter) -> None:
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+
+
+def write_blocks() -> None:
+    """Random blocks of each type, beside the floats that they stand for."""
+    rng = np.random.default_rng(1)
+    writer = gguf.GGUFWriter(DATA / "blocks.gguf", "test")
+    for name in DECODED_TYPES:
+        rows = random_rows(rng, Kind[name])
+        writer.add_tensor(name, rows, raw_dtype=Kind[name])
+        writer.add_tensor(f"{name}.floats", gguf.quants.dequantize(rows, Kind[name]))
+    finish(writer)
+
+
+def write_catalog() -> None:
+    """A key of each value type, and a row of each tensor type, named after the type."""
+    writer = gguf.GGUFWriter(DATA / "catalog.gguf", "test")
+    writer.add_custom_alignment(64)
+    for bits in (8, 16, 32, 64):
+        getattr(writer, f"add_uint{bits}")(f"u{bits}", 200)
+        getattr(writer, f"add_int{bits}")(f"i{bits}", -100)
+    writer.add_float32("f32", 0.5)
+    writer.add_float64("f64", 0.1)
+    writer.add_bool("flag", True)
+    writer.add_array("words", ["a", "", "é"])
+    writer.add_array("numbers", [3, -4])
+    sizes = []
+    for kind in sorted(Kind, key=lambda kind: kind.name):
+        if kind == Kind.Q8_1:  # the package's size for it disagrees with ggml's
+            continue
+        block_weights, block_bytes = gguf.GGML_QUANT_SIZES[kind]
+        sizes.append(256 // block_weights * block_bytes)
+        writer.add_tensor(kind.name, np.zeros(sizes[-1], np.uint8), raw_dtype=kind)
+    writer.add_array("sizes", sizes)
+    finish(writer)
+
+
+def write_safetensors() -> None:
+    tensors: dict[str, npt.NDArray[np.generic]] = {
+        "matrix": np.arange(6, dtype=np.float32).reshape(2, 3),
+        "stack": np.ones((2, 3, 1, 2), np.float16),
+        "scalar": np.array(7, np.int64),
+    }
+    save_file(tensors, DATA / "model.safetensors", metadata={"format": "pt"})
+
+
+if __name__ == "__main__":
+    write_blocks()
+    write_catalog()
+    write_safetensors()
+    np.save(DATA / "matrix.npy", np.arange(6, dtype=np.float32).reshape(2, 3))
