@@ -14,6 +14,9 @@
 // 2. Measure them all at once, one in each vector lane, and keep the best.
 // 3. With the codes fixed, refit d and m by least squares, round them to float16 and assign the
 //    codes anew. Keep that result if its error is lower.
+//
+// The error is the plain sum of squares. Counting large weights for more did not lower the KL
+// divergence of real models (SmolLM2 and GPT-2) overall, and often raised it.
 
 namespace hearth {
 namespace {
@@ -62,19 +65,17 @@ float fold(const std::array<float, size>& items, Combine combine) {
   }
 }
 
-/// The sum of term(i) for each i below `size`.
-template <size_t size, class Term>
-float sum(Term term) {
-  std::array<float, size> terms;
-  for (size_t i = 0; i < size; ++i) terms[i] = term(i);
-  return fold(terms, std::plus());
+template <size_t size>
+float dot(const std::array<float, size>& a, const std::array<float, size>& b) {
+  std::array<float, size> products;
+  for (size_t i = 0; i < size; ++i) products[i] = a[i] * b[i];
+  return fold(products, std::plus());
 }
 
-/// Weights that share a grid, each with the importance of its error.
+/// Weights that share a grid.
 template <size_t size>
 struct Group {
   std::array<float, size> values;
-  std::array<float, size> importance;
   float min;
   float max;
 
@@ -94,12 +95,6 @@ Group<size> make_group(const float* weights) {
   }
   group.min = fold(values, lesser);
   group.max = fold(values, greater);
-  // Clipping a large weight may cost a model more than the plain error shows, so large weights
-  // count for a little more. A stronger emphasis gave real models no lower KL divergence.
-  constexpr float emphasis = 0.25F;
-  const float mean_square = sum<size>([&](size_t i) { return square(values[i]); }) / size;
-  const float gain = emphasis * reciprocal(mean_square);
-  for (size_t i = 0; i < size; ++i) group.importance[i] = 1 + gain * square(values[i]);
   return group;
 }
 
@@ -128,7 +123,7 @@ size_t best_grid(const Group<size>& group, const Grids<count>& grids, Range code
     for (size_t k = 0; k < count; ++k) {
       const float target = group.values[i] - grids.origins[k];
       const float miss = target - grids.steps[k] * round_within(target * inverses[k], codes);
-      errors[k] += group.importance[i] * miss * miss;
+      errors[k] += square(miss);
     }
   }
   return std::ranges::find(errors, fold(errors, lesser)) - errors.begin();
@@ -149,7 +144,7 @@ float assign_codes(const std::array<Group<size>, count>& groups, Range codes,
       const float target = groups[g].values[i] - origin;
       const float code = round_within(target * inverse, codes);
       nearest[i] = static_cast<int8_t>(code);
-      errors[i] = groups[g].importance[i] * square(target - step * code);
+      errors[i] = square(target - step * code);
     }
     std::ranges::copy(nearest, &block.codes[g * size]);
     error += fold(errors, std::plus());
@@ -157,23 +152,22 @@ float assign_codes(const std::array<Group<size>, count>& groups, Range codes,
   return error;
 }
 
-/// Solves value = d * a + m * b by weighted least squares, where a = scale * code and b = -min.
+/// Solves value = d * a + m * b by least squares, where a = scale * code and b = -min.
 template <size_t size, size_t count>
 void refit(const std::array<Group<size>, count>& groups, Quantized<size * count>& block) {
   double aa = 0, ab = 0, bb = 0, av = 0, bv = 0;
   for (size_t g = 0; g < count; ++g) {
     const auto& values = groups[g].values;
-    const auto& importance = groups[g].importance;
     std::array<float, size> codes;
     std::copy_n(&block.codes[g * size], size, codes.begin());
     const double scale = block.scales[g];
     const double b = -block.mins[g];
-    aa += scale * scale * sum<size>([&](size_t i) { return importance[i] * codes[i] * codes[i]; });
-    av += scale * sum<size>([&](size_t i) { return importance[i] * codes[i] * values[i]; });
+    aa += scale * scale * dot(codes, codes);
+    av += scale * dot(codes, values);
     if (b == 0) continue;
-    ab += scale * b * sum<size>([&](size_t i) { return importance[i] * codes[i]; });
-    bb += b * b * fold(importance, std::plus());
-    bv += b * sum<size>([&](size_t i) { return importance[i] * values[i]; });
+    ab += scale * b * fold(codes, std::plus());
+    bb += b * b * size;
+    bv += b * fold(values, std::plus());
   }
   const double determinant = aa * bb - ab * ab;
   if (determinant > 1e-4 * aa * bb) {
