@@ -80,8 +80,8 @@ void decode_block(const BlockQ6K& block, float* weights) {
       const int low = nibble<64>(block.nibbles + 64 * half, i);
       const int high = (block.high[32 * half + i % 32] >> (i / 32 * 2)) & 3;
       const int index = 128 * half + i;
-      const float step = d * block.scales[index / 16];
-      weights[index] = step * (low + 16 * high - 32);
+      const int scale = block.scales[index / 16];
+      weights[index] = d * scale * (low + 16 * high - 32);
     }
   }
 }
