@@ -8,6 +8,9 @@ enum class Stream { Input, Output, Error };
 
 bool is_terminal(Stream stream);
 
+/// Whether something has been piped or redirected to standard input and waits there.
+bool input_is_waiting();
+
 /// The columns of the terminal on standard error, or 80.
 int terminal_width();
 

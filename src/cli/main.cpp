@@ -9,6 +9,19 @@ namespace {
 
 std::vector<NamedCommand> all_commands() {
   std::vector<NamedCommand> commands;
+  const auto add = [&](const char* name, auto make, const char* summary) {
+    commands.push_back({name, summary, make()});
+  };
+  add("run", make_run, "Answer a prompt, or chat");
+  add("pull", make_pull, "Download a model from Hugging Face");
+  add("list", make_list, "List the models on this machine");
+  add("rm", make_rm, "Remove downloaded models");
+  add("info", make_info, "Describe a model");
+  add("tokenize", make_tokenize, "Turn standard input into token ids");
+  add("eval", make_eval, "Measure perplexity, or write logits");
+  add("bench", make_bench, "Measure speed against this machine's limits");
+  add("convert", make_convert, "Write a model as a GGUF file, quantized or not");
+  add("selftest", make_selftest, "Check every kernel on this machine against float64");
   return commands;
 }
 

@@ -15,6 +15,13 @@ enum class Precision {
   Fast,  // activations may be quantized, and keys and values are float16
 };
 
+/// The best that the hardware does, each second, when it does nothing else.
+struct HardwareLimits {
+  double bytes_read = 0;  // streaming through at least 1 GiB
+  double integer_multiply_adds = 0;
+  double float_multiply_adds = 0;
+};
+
 /// A run of operations that its device can replay.
 class Recording {
  public:
@@ -32,8 +39,8 @@ class Device {
   /// Bytes that weights and buffers may take in all.
   virtual uint64_t memory() const = 0;
   virtual size_t kv_page_bytes(KvShape shape) const = 0;
-  /// Times a streaming read of at least 1 GiB, in bytes a second. It bounds decoding.
-  virtual double measure_read_bandwidth() = 0;
+  /// Takes a second or so.
+  virtual HardwareLimits measure_limits() = 0;
 
   /// The contents are unspecified.
   virtual std::unique_ptr<Buffer> allocate(size_t bytes) = 0;

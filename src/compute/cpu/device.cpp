@@ -1,13 +1,11 @@
 #include "compute/cpu/device.h"
 
 #include <algorithm>
-#include <cstring>
 
 #include "base/error.h"
-#include "base/file.h"
 #include "base/machine.h"
-#include "base/stopwatch.h"
 #include "compute/cpu/context.h"
+#include "compute/cpu/limits.h"
 
 namespace hearth::cpu {
 namespace {
@@ -32,26 +30,7 @@ class CpuDevice final : public Device {
     return cpu::kv_page_bytes(shape, context_.precision);
   }
 
-  double measure_read_bandwidth() override {
-    constexpr size_t piece = size_t{4} << 20;
-    constexpr int pieces = 256;
-    const Pages memory(piece * pieces);
-    memory.prefer_huge_pages();
-    pool_.for_each(pieces, [&](int i) { std::memset(memory.data() + i * piece, i + 1, piece); });
-
-    // How many streams a core needs to fill its memory queues depends on the processor.
-    double best = 0;
-    for (int round = 0; round < 3; ++round) {
-      for (const int streams : {1, 2, 4, 8}) {
-        const Stopwatch watch;
-        pool_.for_each(pieces, [&](int i) {
-          context_.kernels.stream(memory.data() + i * piece, piece, streams);
-        });
-        best = std::max(best, static_cast<double>(memory.size()) / watch.seconds());
-      }
-    }
-    return best;
-  }
+  HardwareLimits measure_limits() override { return cpu::measure_limits(context_.kernels, pool_); }
 
   std::unique_ptr<Buffer> allocate(size_t bytes) override {
     return std::make_unique<HostBuffer>(bytes);

@@ -128,6 +128,8 @@ struct Kernels {
   float (*sum_of_exp)(const float* x, int count, float shift, float scale);
   /// Reads memory as fast as it can, in this many interleaved streams, and returns a checksum.
   int32_t (*stream)(const std::byte* data, size_t bytes, int streams);
+  /// Multiplies in registers as fast as it can, and returns how many multiply-adds that was.
+  double (*spin)(bool integers, int rounds);
 };
 
 }  // namespace hearth::cpu

@@ -26,7 +26,7 @@ class ReferenceDevice final : public Device {
   uint64_t memory() const override { return usable_memory(); }
   size_t kv_page_bytes(KvShape shape) const override { return page_floats(shape) * sizeof(float); }
 
-  double measure_read_bandwidth() override {
+  HardwareLimits measure_limits() override {
     fail("the reference device is for checking results, not for timing; use --device cpu");
   }
 

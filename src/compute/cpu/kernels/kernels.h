@@ -38,6 +38,7 @@ void attend(const AttentionTask& task);
 float largest_finite(const float* x, int count);
 float sum_of_exp(const float* x, int count, float shift, float scale);
 int32_t stream(const std::byte* data, size_t bytes, int streams);
+double spin(bool integers, int rounds);
 
 constexpr int cache_line = 64;
 

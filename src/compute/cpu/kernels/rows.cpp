@@ -106,16 +106,4 @@ HEARTH_INLINE void quantize_group(const float* x, QuantizedSpan& span, int group
   return static_cast<float>(total);
 }
 
-[[gnu::flatten]] int32_t stream(const std::byte* data, size_t bytes, int streams) {
-  const size_t length = bytes / streams;
-  Ints checksum = {};
-  for (size_t offset = 0; offset < length; offset += 2 * sizeof(Ints)) {
-    for (const std::byte* at = data + offset; at < data + bytes; at += length) {
-      prefetch(at, 2048, 2 * sizeof(Ints));
-      checksum = checksum ^ load<Ints>(at) ^ load<Ints>(at + sizeof(Ints));
-    }
-  }
-  return max_lanes(checksum);
-}
-
 }  // namespace hearth::cpu::HEARTH_ISA

@@ -22,6 +22,7 @@ extern constinit const Kernels kernels = {
     .largest_finite = largest_finite,
     .sum_of_exp = sum_of_exp,
     .stream = stream,
+    .spin = spin,
 };
 
 }  // namespace hearth::cpu::HEARTH_ISA

@@ -1,0 +1,95 @@
+#include "base/strings.h"
+#include "base/system.h"
+#include "cli/commands.h"
+#include "cli/console.h"
+#include "cli/json_output.h"
+#include "cli/load.h"
+#include "engine/benchmark.h"
+
+namespace hearth::cli {
+namespace {
+
+class Bench final : public Command {
+ public:
+  void declare(Arguments& arguments) override {
+    constexpr int most = Engine::max_context / 2;
+    model_.declare_model(arguments);
+    arguments.integer("-p,--prompt", prompt_, 0, most,
+                      "Tokens to read as a prompt; 0 skips it (default: 512)");
+    arguments.integer("-n,--decode", decoded_, 0, most,
+                      "Tokens to decode; 0 skips it (default: 128)");
+    arguments.integer("-d,--depth", depth_, 0, most, "Tokens already in the context (default: 0)");
+    arguments.integer("-r,--repeat", repeats_, 1, 1000, "Runs to take the median of (default: 5)");
+    arguments.flag("--json", json_, "Print one JSON object");
+    model_.declare_options(arguments);
+    arguments.footer(
+        "Feeds random tokens and does not sample. The limit of decoding is this machine's best\n"
+        "streaming read, and that of a prompt is its peak rate of multiplication.\n\n"
+        "Example:\n"
+        "  hearth bench model.gguf --depth 4096 -p 0");
+  }
+
+  void run() override {
+    const BenchmarkOptions defaults;
+    const BenchmarkOptions options{static_cast<int>(prompt_.value_or(defaults.prompt_tokens)),
+                                   static_cast<int>(decoded_.value_or(defaults.decoded_tokens)),
+                                   static_cast<int>(depth_.value_or(defaults.depth)),
+                                   static_cast<int>(repeats_.value_or(defaults.repeats))};
+    if (options.context() == options.depth)
+      throw UsageError("-p and -n are both 0, which leaves nothing to measure");
+    if (model_.context && *model_.context < options.context()) {
+      throw UsageError(fmt::format("this run needs --ctx {} or more", options.context()));
+    }
+    const OpenModel opened(model_);
+    const std::unique_ptr<Engine> engine = opened.load(options.context());
+    ConsoleProgress progress;
+    const Rates rates = benchmark(*engine, options, progress);
+    const uint64_t peak_memory =
+        peak_resident_bytes();  // before the limits take a gigabyte of their own
+    const HardwareLimits limits = opened.device().measure_limits();
+    const Rates best =
+        best_possible_rates(*engine, options, model_.device.options().precision, limits);
+
+    if (!json_) return print_table(options, rates, best, limits, peak_memory);
+    JsonObject result;
+    result.add("model", model_.name).add("device", opened.device().description());
+    result.add("prompt_tokens", options.prompt_tokens)
+        .add("decoded_tokens", options.decoded_tokens)
+        .add("depth", options.depth);
+    if (options.prompt_tokens > 0)
+      result.add("prefill_tok_s", rates.prompt).add("prefill_share", rates.prompt / best.prompt);
+    if (options.decoded_tokens > 0)
+      result.add("decode_tok_s", rates.decoding)
+          .add("decode_share", rates.decoding / best.decoding);
+    result.add("prefill_limit_tok_s", best.prompt).add("decode_limit_tok_s", best.decoding);
+    result.add("read_bytes_s", limits.bytes_read).add("peak_memory_bytes", peak_memory);
+    print(result.str() + "\n");
+  }
+
+ private:
+  static void print_table(const BenchmarkOptions& options, const Rates& rates, const Rates& best,
+                          const HardwareLimits& limits, uint64_t peak_memory) {
+    if (options.prompt_tokens > 0) {
+      print(fmt::format("prompt   {:9.1f} tokens/s  {:3.0f}% of the arithmetic limit\n",
+                        rates.prompt, 100 * rates.prompt / best.prompt));
+    }
+    if (options.decoded_tokens > 0) {
+      print(fmt::format(
+          "decoding {:9.1f} tokens/s  {:3.0f}% of the bandwidth limit ({:.1f} GB/s)\n",
+          rates.decoding, 100 * rates.decoding / best.decoding, limits.bytes_read / 1e9));
+    }
+    print(fmt::format("memory   {:>12} at its peak\n", format_bytes(peak_memory)));
+  }
+
+  ModelArguments model_;
+  std::optional<int64_t> prompt_, decoded_, depth_, repeats_;
+  bool json_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> make_bench() {
+  return std::make_unique<Bench>();
+}
+
+}  // namespace hearth::cli

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "engine/generate.h"
+#include "text/chat_template.h"
+
+namespace hearth::cli {
+
+/// The turns of `hearth run`. Replies go to standard output and their statistics to standard error.
+class Conversation {
+ public:
+  /// Without a template, each message is a text to continue, and no turn is remembered. `settings`
+  /// is a request with no prompt.
+  Conversation(Engine& engine, const Tokenizer& tokenizer,
+               std::optional<ChatTemplate> chat_template, const std::optional<std::string>& system,
+               Request settings);
+
+  /// Streams the reply, which Ctrl-C cuts short. If it throws, the message is forgotten.
+  Reply::End answer(const std::string& message);
+
+  /// Answers messages from the terminal until Ctrl-D.
+  void chat();
+
+ private:
+  Engine& engine_;
+  const Tokenizer& tokenizer_;
+  std::optional<ChatTemplate> template_;
+  Request request_;
+  std::unique_ptr<Sequence> sequence_;
+  std::vector<Message> opening_;
+  std::vector<Message> messages_;
+};
+
+}  // namespace hearth::cli

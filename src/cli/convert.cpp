@@ -1,0 +1,62 @@
+#include "models/convert.h"
+
+#include <algorithm>
+
+#include "base/machine.h"
+#include "base/strings.h"
+#include "cli/commands.h"
+#include "cli/console.h"
+#include "cli/load.h"
+#include "cli/locate.h"
+
+namespace hearth::cli {
+namespace {
+
+class Convert final : public Command {
+ public:
+  void declare(Arguments& arguments) override {
+    std::vector<std::string> types;
+    for (const Mix& mix : all_mixes()) types.emplace_back(mix.name);
+    arguments.required("MODEL", model_, model_help);
+    arguments.required("OUT", out_, "The GGUF file to write");
+    arguments.choice("--type", type_, types, "The weights' type");
+    declare_threads(arguments, threads_);
+    arguments.footer(
+        "llama.cpp loads the result too. q8_0 is close to lossless at half the size of f16, and\n"
+        "q4_k_m is the usual choice when memory is short.\n\n"
+        "Example:\n"
+        "  hearth convert HuggingFaceTB/SmolLM2-135M-Instruct smol.gguf --type q8_0");
+  }
+
+  void run() override {
+    const Mix& mix = *std::ranges::find(all_mixes(), type_, &Mix::name);
+    const Model model(Checkpoint::open(locate_model(model_)));
+    const auto is_requantized = [&](const WeightEntry& weight) {
+      const DType type = mix.type_of(weight, model.manifest);
+      return is_quantized(weight.stored.type) && is_quantized(type) && type != weight.stored.type;
+    };
+    if (std::ranges::any_of(model.manifest.weights, is_requantized)) {
+      report(
+          "the model is quantized already, so the errors add up; its float weights would convert "
+          "better");
+    }
+    ThreadPool pool(static_cast<int>(threads_.value_or(usable_cores())));
+    ConsoleProgress progress;
+    const uint64_t size = convert(model, mix, out_, pool, progress);
+    report(fmt::format("wrote {}: {}, {}", out_, mix.name, format_bytes(size)));
+  }
+
+ private:
+  std::string model_;
+  std::string out_;
+  std::string type_ = "f16";
+  std::optional<int64_t> threads_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> make_convert() {
+  return std::make_unique<Convert>();
+}
+
+}  // namespace hearth::cli

@@ -1,0 +1,138 @@
+#include <algorithm>
+#include <map>
+
+#include "base/strings.h"
+#include "cli/commands.h"
+#include "cli/console.h"
+#include "cli/json_output.h"
+#include "cli/locate.h"
+#include "engine/sampling.h"
+#include "models/architecture.h"
+#include "text/tokenizer.h"
+
+namespace hearth::cli {
+namespace {
+
+/// The same facts, for people and for programs.
+class Description {
+ public:
+  template <class Value>
+  void add(std::string_view key, const Value& value, const std::string& shown) {
+    json_.add(key, value);
+    std::string label(key.substr(0, key.rfind("_bytes")));
+    std::ranges::replace(label, '_', ' ');
+    table_ += fmt::format("{:<16}{}\n", label, printable(shown, 4096));
+  }
+
+  template <class Value>
+  void add(std::string_view key, const Value& value) {
+    add(key, value, fmt::format("{}", value));
+  }
+
+  std::string text(bool as_json) const { return as_json ? json_.str() + "\n" : table_; }
+
+ private:
+  JsonObject json_;
+  std::string table_;
+};
+
+void describe_tensors(const Checkpoint& checkpoint, Description& description) {
+  int64_t parameters = 0;
+  uint64_t bytes = 0;
+  std::map<std::string, uint64_t> bytes_by_type;
+  for (const auto& [name, tensor] : checkpoint.tensors) {
+    parameters += tensor.shape.count();
+    bytes += tensor.data.bytes().size();
+    bytes_by_type[tensor.type_name] += tensor.data.bytes().size();
+  }
+  JsonObject types;
+  std::vector<std::string> shown;
+  for (const auto& [type, size] : bytes_by_type) {
+    types.add(type, size);
+    shown.push_back(fmt::format("{} {}", type, format_bytes(size)));
+  }
+  const auto count = static_cast<double>(parameters);
+  description.add("parameters", parameters,
+                  count >= 1e9 ? fmt::format("{:.2f} billion", count / 1e9)
+                               : fmt::format("{:.4g} million", count / 1e6));
+  description.add("size_bytes", bytes, format_bytes(bytes));
+  description.add("types", types, join(shown, ", "));
+}
+
+void describe_shape(const Manifest& manifest, Description& description) {
+  description.add("layers", manifest.layers);
+  description.add("width", manifest.width);
+  if (manifest.experts > 0) {
+    description.add("experts", manifest.experts);
+    description.add("experts_used", manifest.experts_used);
+  }
+  description.add("vocabulary", manifest.vocabulary);
+  description.add("context", manifest.context);
+  description.add("read_per_token_bytes", manifest.bytes_per_token(),
+                  format_bytes(manifest.bytes_per_token()));
+}
+
+void describe_text(const Checkpoint& checkpoint, Description& description) {
+  const Vocabulary vocabulary = checkpoint.vocabulary();
+  description.add("tokenizer", vocabulary.kind == Vocabulary::Kind::SentencePiece
+                                   ? "SentencePiece"
+                                   : fmt::format("byte-level BPE ({})", vocabulary.pre_tokenizer));
+  const bool chats = !vocabulary.chat_template.empty();
+  description.add("chat_template", chats, chats ? "yes" : "no");
+  const Sampling s = Sampling::defaults_of(checkpoint.metadata);
+  JsonObject sampling;
+  sampling.add("temperature", s.temperature)
+      .add("top_k", s.top_k)
+      .add("top_p", s.top_p)
+      .add("min_p", s.min_p);
+  description.add(
+      "sampling", sampling.add("repeat_penalty", s.repeat_penalty),
+      fmt::format("temperature {:g}, top-k {}, top-p {:g}, min-p {:g}, repeat penalty {:g}",
+                  s.temperature, s.top_k, s.top_p, s.min_p, s.repeat_penalty));
+}
+
+class Info final : public Command {
+ public:
+  void declare(Arguments& arguments) override {
+    arguments.required("MODEL", model_, model_help);
+    arguments.flag("--json", json_, "Print one JSON object");
+    arguments.footer(
+        "Reads only the model's headers. If Hearth cannot run it, the reason follows what is "
+        "known\n"
+        "of it, and the exit status is 1.\n\n"
+        "Example:\n"
+        "  hearth info HuggingFaceTB/SmolLM2-135M-Instruct");
+  }
+
+  void run() override {
+    Checkpoint checkpoint = Checkpoint::open(locate_model(model_));
+    Description description;
+    description.add("path", checkpoint.path.string());
+    if (const auto name = checkpoint.metadata.find_string("general.name"))
+      description.add("name", *name);
+    description.add("format", checkpoint.is_folder ? "safetensors" : "GGUF");
+    description.add("architecture", checkpoint.architecture);
+    describe_tensors(checkpoint, description);
+    try {
+      const Model model(std::move(checkpoint));
+      describe_shape(model.manifest, description);
+      describe_text(model.checkpoint, description);
+    } catch (const Error&) {
+      print(description.text(json_));
+      throw;
+    }
+    print(description.text(json_));
+  }
+
+ private:
+  std::string model_;
+  bool json_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> make_info() {
+  return std::make_unique<Info>();
+}
+
+}  // namespace hearth::cli

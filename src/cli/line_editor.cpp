@@ -1,0 +1,134 @@
+#include "cli/line_editor.h"
+
+#include <clocale>
+#include <cstdio>
+#include <cstdlib>
+#include <random>
+
+#include <histedit.h>
+
+#include "base/error.h"
+#include "base/file.h"
+#include "base/system.h"
+
+namespace hearth::cli {
+namespace {
+
+constexpr int remembered_messages = 1000;
+
+fs::path history_path() {
+  const auto state = environment("XDG_STATE_HOME");
+  return (state ? fs::path(*state) : home_directory() / ".local/state") / "hearth/history";
+}
+
+History* load_history() {
+  History* list = history_init();
+  HistEvent event;
+  history(list, &event, H_SETSIZE, remembered_messages);
+  history(list, &event, H_SETUNIQUE, 1);
+  history(list, &event, H_LOAD, history_path().c_str());
+  return list;
+}
+
+// The file is read again, since another chat may have added to it. A chat goes on if this fails.
+void append_to_saved_history(const std::string& message) {
+  const fs::path path = history_path();
+  const fs::path beside = fmt::format("{}.{:x}.incomplete", path.string(), std::random_device()());
+  std::error_code ignored;
+  fs::create_directories(path.parent_path(), ignored);
+  History* saved = load_history();
+  HistEvent event;
+  history(saved, &event, H_ENTER, message.c_str());
+  if (history(saved, &event, H_SAVE, beside.c_str()) >= 0) fs::rename(beside, path, ignored);
+  fs::remove(beside, ignored);
+  history_end(saved);
+}
+
+// While it is on, the terminal brackets pasted text with escape sequences.
+void mark_pastes(bool on) {
+  std::fputs(on ? "\x1b[?2004h" : "\x1b[?2004l", stderr);
+}
+
+unsigned char insert_paste(EditLine* editor, int /*key*/) {
+  constexpr std::wstring_view end = L"\x1b[201~";
+  std::wstring text;
+  for (wchar_t c = 0; !text.ends_with(end) && el_wgetc(editor, &c) == 1;)
+    text += c == L'\r' ? L'\n' : c;
+  if (text.ends_with(end)) text.resize(text.size() - end.size());
+  el_winsertstr(editor, text.c_str());
+  return CC_REFRESH;
+}
+
+}  // namespace
+
+LineEditor& LineEditor::of(EditLine* editor) {
+  void* self = nullptr;
+  el_get(editor, EL_CLIENTDATA, &self);
+  return *static_cast<LineEditor*>(self);
+}
+
+LineEditor::LineEditor() {
+  // libedit drops what its locale cannot spell, and containers often set none.
+  if (std::setlocale(LC_CTYPE, "") == nullptr || MB_CUR_MAX == 1)
+    std::setlocale(LC_CTYPE, "C.UTF-8");
+  history_ = load_history();
+  editor_ = el_init("hearth", stdin, stderr, stderr);
+  if (editor_ == nullptr) fail("cannot use this terminal; give the prompt as an argument");
+
+  char* (*const prompt)(EditLine*) = [](EditLine* editor) { return of(editor).prompt_.data(); };
+  unsigned char (*const drop)(EditLine*, int) = [](EditLine* editor, int /*key*/) -> unsigned char {
+    of(editor).dropped_ = true;
+    return CC_EOF;
+  };
+  el_set(editor_, EL_CLIENTDATA, this);
+  el_set(editor_, EL_PROMPT, prompt);
+  el_set(editor_, EL_EDITOR, "emacs");
+  el_set(editor_, EL_SIGNAL, 1);
+  el_set(editor_, EL_HIST, ::history, history_);
+  el_set(editor_, EL_SETTY, "-d", "-intr", nullptr);  // so that Ctrl-C arrives as a key
+  el_set(editor_, EL_ADDFN, "drop-message", "", drop);
+  el_set(editor_, EL_ADDFN, "insert-paste", "", insert_paste);
+  el_set(editor_, EL_BIND, "^C", "drop-message", nullptr);
+  el_set(editor_, EL_BIND, "\\e[200~", "insert-paste", nullptr);
+  el_set(editor_, EL_BIND, "\\e[3~", "ed-delete-next-char", nullptr);
+  el_set(editor_, EL_BIND, "^R", "em-inc-search-prev", nullptr);
+  el_set(editor_, EL_BIND, "^W", "ed-delete-prev-word", nullptr);
+  el_source(editor_, nullptr);
+}
+
+LineEditor::~LineEditor() {
+  el_end(editor_);
+  history_end(history_);
+}
+
+std::optional<std::string> LineEditor::read() {
+  std::string message;
+  while (true) {
+    prompt_ = message.empty() ? "> " : ". ";
+    dropped_ = false;
+    int count = 0;
+    mark_pastes(true);
+    const char* line = el_gets(editor_, &count);
+    mark_pastes(false);
+    if (line == nullptr || dropped_) {
+      std::fputs(dropped_ ? "^C  (Ctrl-D quits)\n" : "\n", stderr);
+      if (!dropped_) return std::nullopt;
+      message.clear();
+      continue;
+    }
+    message += line;
+    if (message.ends_with('\n')) message.pop_back();
+    if (!message.ends_with('\\')) break;
+    message.back() = '\n';
+  }
+  if (!message.empty()) remember(message);
+  return message;
+}
+
+void LineEditor::remember(const std::string& message) {
+  HistEvent event;
+  ::history(history_, &event, H_ENTER, message.c_str());
+  append_to_saved_history(message);
+}
+
+}  // namespace hearth::cli

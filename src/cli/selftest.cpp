@@ -1,0 +1,105 @@
+#include "compute/selftest/selftest.h"
+
+#include "base/machine.h"
+#include "base/system.h"
+#include "base/version.h"
+#include "cli/commands.h"
+#include "cli/console.h"
+#include "cli/json_output.h"
+#include "cli/load.h"
+
+namespace hearth::cli {
+namespace {
+
+class Selftest final : public Command {
+ public:
+  void declare(Arguments& arguments) override {
+    device_.precision.clear();  // both, unless one is asked for
+    device_.declare(arguments);
+    arguments.flag("--json", json_, "Print one JSON object");
+    arguments.footer(
+        "Runs every operation, at both precisions, on the kernels that `hearth run` would use, "
+        "and\n"
+        "compares each with plain float64. The error is max |difference| / max |expected| in the\n"
+        "worst row. Paste the output into a bug report.\n\n"
+        "Examples:\n"
+        "  hearth selftest\n"
+        "  HEARTH_ISA=portable hearth selftest");
+  }
+
+  void run() override {
+    const std::unique_ptr<Device> reference = open_device({.name = "reference"});
+    for (const char* precision : {"full", "fast"}) {
+      if (!device_.precision.empty() && device_.precision != precision) continue;
+      const DeviceOptions options =
+          DeviceArguments{device_.name, precision, device_.threads}.options();
+      subjects_.push_back({precision, options.precision, open_device(options)});
+    }
+    const std::string device = subjects_[0].device->description();
+    say(fmt::format("hearth {} on {}\n{}\n{}\n\n", version(), system_description(),
+                    processor().name, device));
+
+    for (const selftest::Check& check : selftest::all_checks())
+      compare(check, selftest::results_on(*reference, check));
+
+    const size_t passed = results_.size() - failed_;
+    say(fmt::format("\n{} passed, {} failed\n", passed, failed_));
+    if (json_) {
+      JsonObject all;
+      all.add("version", version())
+          .add("system", system_description())
+          .add("processor", processor().name);
+      print(all.add("device", device)
+                .add("passed", passed)
+                .add("failed", failed_)
+                .add("checks", results_)
+                .str() +
+            "\n");
+    }
+    if (failed_ > 0)
+      fail("{} checks failed on {}, so its answers cannot be trusted; please report this output",
+           failed_, device);
+  }
+
+ private:
+  struct Subject {
+    const char* label;
+    Precision precision;
+    std::unique_ptr<Device> device;
+  };
+
+  void compare(const selftest::Check& check, const selftest::Rig::Table& expected) {
+    std::string line = fmt::format("{:<32}", check.name);
+    for (const Subject& subject : subjects_) {
+      const double error =
+          selftest::relative_error(expected, selftest::results_on(*subject.device, check));
+      const double tolerance = check.tolerance(subject.precision);
+      const bool passed = error <= tolerance;
+      failed_ += passed ? 0 : 1;
+      line += fmt::format("  {} {:7.1e} {}", subject.label, error,
+                          passed ? "ok" : fmt::format("FAILED (limit {:.0e})", tolerance));
+      JsonObject& result = results_.emplace_back();
+      result.add("name", check.name).add("precision", subject.label).add("error", error);
+      result.add("tolerance", tolerance).add("passed", passed);
+    }
+    say(line + "\n");
+  }
+
+  void say(const std::string& text) const {
+    if (!json_) print(text);
+  }
+
+  DeviceArguments device_;
+  bool json_ = false;
+  std::vector<Subject> subjects_;
+  std::vector<JsonObject> results_;
+  size_t failed_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> make_selftest() {
+  return std::make_unique<Selftest>();
+}
+
+}  // namespace hearth::cli

@@ -1,0 +1,47 @@
+#include "cli/typed_text.h"
+
+#include <array>
+
+#include <utf8proc.h>
+
+namespace hearth::cli {
+namespace {
+
+std::string from_utf16(std::string_view bytes, bool big_endian) {
+  const auto unit = [&](size_t i) {
+    return static_cast<uint8_t>(bytes[i + (big_endian ? 1 : 0)]) |
+           static_cast<uint8_t>(bytes[i + (big_endian ? 0 : 1)]) << 8;
+  };
+  std::string text;
+  for (size_t i = 0; i + 1 < bytes.size(); i += 2) {
+    int32_t code = unit(i);
+    if ((code & 0xFC00) == 0xD800 && i + 3 < bytes.size() && (unit(i + 2) & 0xFC00) == 0xDC00) {
+      i += 2;
+      code = 0x10000 + ((code & 0x3FF) << 10) + (unit(i) & 0x3FF);
+    }
+    std::array<uint8_t, 4> encoded{};
+    const auto size =
+        utf8proc_encode_char(utf8proc_codepoint_valid(code) ? code : 0xFFFD, encoded.data());
+    text.append(encoded.begin(), encoded.begin() + size);
+  }
+  return text;
+}
+
+}  // namespace
+
+std::string plain_text(std::string saved) {
+  if (saved.starts_with("\xFF\xFE") || saved.starts_with("\xFE\xFF"))
+    saved = from_utf16(saved, saved[0] == '\xFE');
+  std::string text;
+  text.reserve(saved.size());
+  for (size_t i = saved.starts_with("\xEF\xBB\xBF") ? 3 : 0; i < saved.size(); ++i) {
+    if (saved[i] != '\r') {
+      text += saved[i];
+    } else if (saved[i + 1] != '\n') {
+      text += '\n';
+    }
+  }
+  return text;
+}
+
+}  // namespace hearth::cli

@@ -1,0 +1,61 @@
+#include "compute/cpu/kernels/kernels.h"
+
+// Kernels that do nothing useful as fast as the hardware allows, for others to be measured against.
+
+namespace hearth::cpu::HEARTH_ISA {
+namespace {
+
+// Enough independent sums to hide the latency on every unit.
+constexpr int chains = 12;
+
+/// Makes the compiler forget what it knows of a register, and keep the work that led to it.
+template <class Register>
+HEARTH_INLINE void hide(Register& x) {
+#if defined(__x86_64__)
+  asm volatile("" : "+v"(x));
+#elif defined(__aarch64__)
+  asm volatile("" : "+w"(x));
+#else
+  asm volatile("" : "+m"(x));
+#endif
+}
+
+template <class Register, class Step>
+HEARTH_INLINE void repeat(int rounds, Step step) {
+  Register sums[chains] = {};
+  Register x = Register{} + 1;
+  for (int round = 0; round < rounds; ++round) {
+    HEARTH_UNROLL for (Register& sum : sums) {
+      hide(x);
+      sum = step(sum, x);
+      hide(sum);
+    }
+  }
+}
+
+}  // namespace
+
+[[gnu::flatten]] int32_t stream(const std::byte* data, size_t bytes, int streams) {
+  const size_t length = bytes / streams;
+  Ints checksum = {};
+  for (size_t offset = 0; offset < length; offset += 2 * sizeof(Ints)) {
+    for (const std::byte* at = data + offset; at < data + bytes; at += length) {
+      prefetch(at, 2048, 2 * sizeof(Ints));
+      checksum = checksum ^ load<Ints>(at) ^ load<Ints>(at + sizeof(Ints));
+    }
+  }
+  return max_lanes(checksum);
+}
+
+[[gnu::flatten]] double spin(bool integers, int rounds) {
+  if (integers) {
+    repeat<IntRegister>(rounds,
+                        [](IntRegister sum, IntRegister x) { return dot_add<1>(sum, x, x); });
+  } else {
+    repeat<FloatRegister>(
+        rounds, [](FloatRegister sum, FloatRegister x) { return multiply_add(x, x, sum); });
+  }
+  return static_cast<double>(rounds) * chains * (integers ? register_bytes : register_lanes);
+}
+
+}  // namespace hearth::cpu::HEARTH_ISA

@@ -1,0 +1,55 @@
+#include "compute/cpu/limits.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "base/memory.h"
+#include "base/stopwatch.h"
+
+namespace hearth::cpu {
+namespace {
+
+constexpr int pieces = 256;
+constexpr int tries = 3;
+
+/// Pieces a second.
+double best_rate(ThreadPool& pool, const std::function<void(int)>& piece) {
+  double best = 0;
+  for (int i = 0; i < tries; ++i) {
+    const Stopwatch watch;
+    pool.for_each(pieces, piece);
+    best = std::max(best, pieces / watch.seconds());
+  }
+  return best;
+}
+
+double read_bandwidth(const Kernels& kernels, ThreadPool& pool) {
+  constexpr size_t piece = size_t{4} << 20;
+  const Pages memory(piece * pieces);
+  memory.prefer_huge_pages();
+  pool.for_each(pieces, [&](int i) { std::memset(memory.data() + i * piece, i | 1, piece); });
+
+  // How many streams a core needs to fill its memory queues depends on the processor.
+  double best = 0;
+  for (const int streams : {1, 2, 4, 8}) {
+    best = std::max(best, best_rate(pool, [&](int i) {
+                      kernels.stream(memory.data() + i * piece, piece, streams);
+                    }));
+  }
+  return best * piece;
+}
+
+double multiply_adds(const Kernels& kernels, ThreadPool& pool, bool integers) {
+  const int rounds = 30'000 * pool.threads();
+  return kernels.spin(integers, rounds) *
+         best_rate(pool, [&](int) { kernels.spin(integers, rounds); });
+}
+
+}  // namespace
+
+HardwareLimits measure_limits(const Kernels& kernels, ThreadPool& pool) {
+  return {read_bandwidth(kernels, pool), multiply_adds(kernels, pool, true),
+          multiply_adds(kernels, pool, false)};
+}
+
+}  // namespace hearth::cpu

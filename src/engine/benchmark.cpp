@@ -1,0 +1,116 @@
+#include "engine/benchmark.h"
+
+#include <algorithm>
+
+#include "base/stopwatch.h"
+#include "compute/random.h"
+
+namespace hearth {
+namespace {
+
+/// Passes on cancellation, and shows nothing: drawing a bar would be timed.
+class QuietProgress final : public Progress {
+ public:
+  explicit QuietProgress(const Progress& outer) : outer_(outer) {}
+  bool cancelled() const override { return outer_.cancelled(); }
+
+ private:
+  const Progress& outer_;
+};
+
+class Runner {
+ public:
+  Runner(Engine& engine, const BenchmarkOptions& options, Progress& progress)
+      : engine_(engine), options_(options), quiet_(progress), sequence_(engine.open_sequence()) {
+    engine.read(*sequence_, random_tokens(options.depth), progress);
+  }
+
+  void read(std::span<const Token> tokens) { engine_.read(*sequence_, tokens, quiet_); }
+
+  void decode(std::span<const Token> tokens) {
+    for (const Token& token : tokens) {
+      quiet_.throw_if_cancelled();
+      engine_.forward({*sequence_, {&token, 1}});
+      engine_.wait();
+    }
+  }
+
+  double median_rate(void (Runner::*work)(std::span<const Token>), int count, int warm_up_count) {
+    if (count == 0) return 0;
+    (this->*work)(random_tokens(std::min(count, warm_up_count)));
+    std::vector<double> rates;
+    for (int i = 0; i < options_.repeats; ++i) {
+      sequence_->rewind(options_.depth);
+      const std::vector<Token> tokens = random_tokens(count);
+      const Stopwatch watch;
+      (this->*work)(tokens);
+      rates.push_back(count / watch.seconds());
+    }
+    sequence_->rewind(options_.depth);
+    std::ranges::sort(rates);
+    return (rates[rates.size() / 2] + rates[(rates.size() - 1) / 2]) / 2;
+  }
+
+ private:
+  std::vector<Token> random_tokens(int count) {
+    std::vector<Token> tokens(count);
+    for (Token& token : tokens)
+      token = static_cast<Token>(mix_bits(drawn_++) % engine_.model().manifest.vocabulary);
+    return tokens;
+  }
+
+  Engine& engine_;
+  const BenchmarkOptions& options_;
+  QuietProgress quiet_;
+  std::unique_ptr<Sequence> sequence_;
+  uint64_t drawn_ = 0;
+};
+
+/// The mean number of keys that `count` tokens after `depth` others see in a layer.
+double mean_keys(const StateSlot& slot, int depth, int count) {
+  double total = 0;
+  for (int seen = depth + 1; seen <= depth + count; ++seen)
+    total += slot.window > 0 ? std::min(seen, slot.window) : seen;
+  return total / std::max(count, 1);
+}
+
+}  // namespace
+
+int BenchmarkOptions::context() const {
+  return depth + std::max(prompt_tokens, decoded_tokens);
+}
+
+Rates benchmark(Engine& engine, const BenchmarkOptions& options, Progress& progress) {
+  Runner runner(engine, options, progress);
+  return {runner.median_rate(&Runner::read, options.prompt_tokens, Engine::max_rows),
+          runner.median_rate(&Runner::decode, options.decoded_tokens, 2)};
+}
+
+Rates best_possible_rates(const Engine& engine, const BenchmarkOptions& options,
+                          Precision precision, const HardwareLimits& limits) {
+  const Manifest& manifest = engine.model().manifest;
+  auto bytes = static_cast<double>(manifest.bytes_per_token());
+  double seconds = 0;  // for each token of a prompt
+  for (const StateSlot& slot : manifest.slots) {
+    bytes += mean_keys(slot, options.depth, options.decoded_tokens) *
+             static_cast<double>(engine.device().kv_page_bytes(slot.shape)) / page_tokens;
+    seconds += mean_keys(slot, options.depth, options.prompt_tokens) * 2 * slot.query_heads *
+               slot.shape.head_size / limits.float_multiply_adds;
+  }
+  for (const WeightEntry& weight : manifest.weights) {
+    if (weight.role == Role::Lookup || weight.role == Role::Vector || weight.role == Role::Derived)
+      continue;
+    auto products = static_cast<double>(weight.shape.count());
+    if (weight.role == Role::Experts)
+      products *= static_cast<double>(manifest.experts_used) / manifest.experts;
+    const bool last_row_only =
+        weight.role == Role::Output ||
+        (weight.layer + 1 == manifest.layers && weight.name.find(".ffn_") != std::string::npos);
+    if (last_row_only) products /= std::max(options.prompt_tokens, 1);
+    const bool integers = precision == Precision::Fast && is_quantized(weight.stored.type);
+    seconds += products / (integers ? limits.integer_multiply_adds : limits.float_multiply_adds);
+  }
+  return {1 / seconds, limits.bytes_read / bytes};
+}
+
+}  // namespace hearth

@@ -1,0 +1,30 @@
+#pragma once
+
+#include "engine/engine.h"
+
+namespace hearth {
+
+struct BenchmarkOptions {
+  int prompt_tokens = 512;
+  int decoded_tokens = 128;
+  int depth = 0;  // tokens that the sequence already holds
+  int repeats = 5;
+
+  int context() const;
+};
+
+/// Tokens a second. A rate that was not asked for is 0.
+struct Rates {
+  double prompt = 0;
+  double decoding = 0;
+};
+
+/// The median over the repeats, after a warm-up, on random tokens and without sampling.
+Rates benchmark(Engine& engine, const BenchmarkOptions& options, Progress& progress);
+
+/// What the hardware would allow if decoding did nothing but read each weight and cached token
+/// once, and a prompt nothing but the multiplications that its last logits depend on.
+Rates best_possible_rates(const Engine& engine, const BenchmarkOptions& options,
+                          Precision precision, const HardwareLimits& limits);
+
+}  // namespace hearth

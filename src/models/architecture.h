@@ -1,0 +1,73 @@
+#pragma once
+
+#include <memory>
+#include <span>
+
+#include "compute/device.h"
+#include "models/checkpoint.h"
+#include "models/manifest.h"
+
+namespace hearth {
+
+/// One forward call, as an architecture sees it: a batch of rows, and its manifest's entries made
+/// real on some device. The engine fills it in.
+struct Pass {
+  Device& device;
+  const Manifest& manifest;
+  std::span<const std::unique_ptr<Weight>> weights;
+  std::span<const std::unique_ptr<Buffer>> slots;
+  std::span<const std::unique_ptr<Buffer>> scratch;
+
+  Array<int32_t> tokens;
+  Array<int32_t> positions;
+  Paging paging;
+  Rows x;  // the residual stream
+  Rows logits;
+
+  Array<int32_t> output_rows;  // the rows that need logits
+  Rows kept;                   // room for them
+  int layer = -1;
+
+  int rows() const { return x.count; }
+  /// Does nothing once no rows are left.
+  void run(const Operation& operation) const;
+
+  /// Null for an absent weight.
+  const Weight* operator[](WeightId id) const { return id ? weights[id.index].get() : nullptr; }
+  KvCache operator[](SlotId id) const {
+    return {slots[id.index].get(), manifest.slots[id.index].shape};
+  }
+  template <class T = float>
+  Array<T> array(ScratchId id) const {
+    return {scratch[id.index].get()};
+  }
+  Rows rows_of(ScratchId id, int width) const { return {array(id), rows(), width}; }
+
+  /// Says that rows have stopped looking at each other in this layer. If it is the last, only the
+  /// rows that need logits go on.
+  void done_mixing();
+};
+
+/// A model's maths. It names no device and no weight type, and holds only indices into its
+/// manifest.
+class Architecture {
+ public:
+  virtual ~Architecture() = default;
+
+  /// Fills the residual stream from the tokens.
+  virtual void embed(Pass& pass) const = 0;
+  virtual void layer(int index, Pass& pass) const = 0;
+  /// Fills the logits from the residual stream.
+  virtual void head(Pass& pass) const = 0;
+};
+
+/// A checkpoint that has been understood and checked, and not yet loaded.
+struct Model {
+  explicit Model(Checkpoint source);
+
+  Checkpoint checkpoint;
+  Manifest manifest;
+  std::unique_ptr<const Architecture> architecture;
+};
+
+}  // namespace hearth

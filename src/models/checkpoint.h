@@ -1,0 +1,34 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+#include "formats/metadata.h"
+#include "formats/tensor.h"
+#include "text/vocabulary.h"
+
+namespace hearth {
+
+/// A model on disk, of which only the headers have been read.
+///
+/// Hearth thinks in GGUF's terms. A Hugging Face folder's configuration is translated into GGUF's
+/// keys here, and its tensors are found by their GGUF names in ManifestBuilder.
+struct Checkpoint {
+  std::filesystem::path path;
+  bool is_folder = false;
+  std::string architecture;
+  Metadata metadata;
+  TensorTable tensors;  // under their names in the files
+
+  /// Opens a GGUF file or a Hugging Face folder.
+  static Checkpoint open(const std::filesystem::path& path);
+
+  Vocabulary vocabulary() const;
+
+  /// The GGUF key of one of the architecture's settings: "block_count" gives "llama.block_count".
+  std::string key(std::string_view setting) const {
+    return architecture + "." + std::string(setting);
+  }
+};
+
+}  // namespace hearth

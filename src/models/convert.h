@@ -1,0 +1,17 @@
+#pragma once
+
+#include <filesystem>
+
+#include "base/progress.h"
+#include "base/thread_pool.h"
+#include "models/architecture.h"
+#include "models/mix.h"
+
+namespace hearth {
+
+/// Writes a model as one GGUF file, a few megabytes at a time, and returns the file's size. The
+/// result does not depend on the number of threads.
+uint64_t convert(const Model& model, const Mix& mix, const std::filesystem::path& out,
+                 ThreadPool& pool, Progress& progress);
+
+}  // namespace hearth

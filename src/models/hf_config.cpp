@@ -1,0 +1,73 @@
+#include "models/hf_config.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/strings.h"
+
+namespace hearth {
+
+int64_t HfConfig::copy_size(std::string_view setting, std::string_view key,
+                            std::optional<int64_t> fallback) const {
+  const int64_t size =
+      fallback && !json.contains(key) ? *fallback : json.integer(key, 1, INT32_MAX);
+  checkpoint.metadata.set_integer(checkpoint.key(setting), size);
+  return size;
+}
+
+void HfConfig::copy_number(std::string_view setting, std::string_view key, double fallback) const {
+  checkpoint.metadata.set_number(checkpoint.key(setting),
+                                 json.find_number(key, 0, 1e30).value_or(fallback));
+}
+
+void HfConfig::require_one_of(std::string_view key,
+                              std::initializer_list<std::string_view> allowed) const {
+  const auto value = json.find_string(key);
+  if (value && std::ranges::find(allowed, *value) == allowed.end()) {
+    refuse(fmt::format("{} = \"{}\"", key, printable(*value)));
+  }
+}
+
+void HfConfig::require_flag(std::string_view key, bool allowed) const {
+  if (json.find_flag(key).value_or(allowed) != allowed)
+    refuse(fmt::format("{} = {}", key, !allowed));
+}
+
+void HfConfig::refuse(std::string_view key) const {
+  fail("{} sets {}, which Hearth does not implement for {}; use another model", json.origin(), key,
+       checkpoint.architecture);
+}
+
+void HfConfig::tie_embeddings(bool by_default) const {
+  TensorTable& tensors = checkpoint.tensors;
+  if (json.find_flag("tie_word_embeddings").value_or(by_default)) {
+    tensors.erase("lm_head.weight");
+  } else if (!tensors.contains("lm_head.weight")) {
+    fail("{} lacks the tensor lm_head.weight; use the whole language model, or download it again",
+         checkpoint.path.string());
+  }
+}
+
+void translate_generation_config(Checkpoint& checkpoint) {
+  const std::filesystem::path path = checkpoint.path / "generation_config.json";
+  if (!std::filesystem::exists(path)) return;
+  const Metadata config = Metadata::from_json_file(path);
+  Metadata& metadata = checkpoint.metadata;
+  const auto copy = [&](const std::string& setting, std::string_view key, double high) {
+    if (const auto value = config.find_number(key, 0, high)) {
+      metadata.set_number("general.sampling." + setting, *value);
+    }
+  };
+  copy("temp", "temperature", 100);
+  copy("top_p", "top_p", 1);
+  copy("min_p", "min_p", 1);
+  copy("penalty_repeat", "repetition_penalty", 100);
+  if (const auto top_k = config.find_integer("top_k", -1, INT32_MAX)) {
+    metadata.set_integer("general.sampling.top_k", std::max<int64_t>(*top_k, 0),
+                         Metadata::Type::I32);
+  }
+  if (!config.find_flag("do_sample").value_or(true))
+    metadata.set_number("general.sampling.temp", 0);
+}
+
+}  // namespace hearth

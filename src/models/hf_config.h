@@ -1,0 +1,36 @@
+#pragma once
+
+#include <initializer_list>
+#include <optional>
+#include <string_view>
+
+#include "models/checkpoint.h"
+
+namespace hearth {
+
+/// Translates a folder's config.json into the GGUF settings of its checkpoint.
+struct HfConfig {
+  HfConfig(const Metadata& config, Checkpoint& target) : json(config), checkpoint(target) {}
+
+  const Metadata& json;
+  Checkpoint& checkpoint;
+
+  /// Copies a positive integer and returns it. Without a fallback the key is required.
+  int64_t copy_size(std::string_view setting, std::string_view key,
+                    std::optional<int64_t> fallback = std::nullopt) const;
+  void copy_number(std::string_view setting, std::string_view key, double fallback) const;
+
+  // These refuse a value that changes the maths in a way that is not implemented. An absent key
+  // passes.
+  void require_one_of(std::string_view key, std::initializer_list<std::string_view> allowed) const;
+  void require_flag(std::string_view key, bool allowed) const;
+  [[noreturn]] void refuse(std::string_view key) const;
+
+  /// A tied model uses its embedding as its output matrix, even if the folder holds both.
+  void tie_embeddings(bool by_default) const;
+};
+
+/// The folder's own sampling defaults, as the `general.sampling.*` keys.
+void translate_generation_config(Checkpoint& checkpoint);
+
+}  // namespace hearth

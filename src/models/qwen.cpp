@@ -1,0 +1,74 @@
+#include "models/architecture.h"
+#include "models/hf_config.h"
+#include "models/llama.h"
+#include "models/manifest_builder.h"
+
+// Qwen2 and 2.5 are Llama with biases on q, k and v. Qwen3 drops those and norms each head of q and
+// k. Its mixture replaces every feed-forward layer with routed experts.
+
+namespace hearth {
+namespace {
+
+void translate_dense(const HfConfig& config, std::optional<int64_t> head_size) {
+  config.require_flag("use_sliding_window", false);
+  translate_llama(config, head_size);
+  config.copy_size("feed_forward_length", "intermediate_size");
+}
+
+void translate_mixture(const HfConfig& config) {
+  const Metadata& json = config.json;
+  translate_dense(config, std::nullopt);
+  if (json.contains("mlp_only_layers") && !json.integers("mlp_only_layers").empty())
+    config.refuse("mlp_only_layers");
+  if (json.find_integer("decoder_sparse_step", 0, INT32_MAX).value_or(1) != 1)
+    config.refuse("decoder_sparse_step");
+  config.copy_size("expert_count",
+                   json.contains("num_local_experts") ? "num_local_experts" : "num_experts");
+  config.copy_size("expert_used_count", "num_experts_per_tok");
+  config.copy_size("expert_feed_forward_length", "moe_intermediate_size");
+  config.checkpoint.metadata.set_flag(config.checkpoint.key("expert_weights_norm"),
+                                      json.find_flag("norm_topk_prob").value_or(false));
+}
+
+std::vector<HfName> mixture_hf_names() {
+  std::vector<HfName> names = llama_hf_names();
+  names.insert(names.end(), {
+                                {"ffn_gate_inp", "layers.{0}.mlp.gate"},
+                                {"ffn_gate_exps", "layers.{0}.mlp.experts.{1}.gate_proj"},
+                                {"ffn_up_exps", "layers.{0}.mlp.experts.{1}.up_proj"},
+                                {"ffn_down_exps", "layers.{0}.mlp.experts.{1}.down_proj"},
+                                {"ffn_gate_up_exps", "layers.{0}.mlp.experts.gate_up_proj"},
+                                {"ffn_down_exps", "layers.{0}.mlp.experts.down_proj"},
+                            });
+  return names;
+}
+
+}  // namespace
+
+Family qwen2_family() {
+  return {"qwen2",
+          {"qwen2"},
+          llama_hf_names(),
+          [](const HfConfig& config) { translate_dense(config, std::nullopt); },
+          [](ManifestBuilder& builder) { return build_llama(builder, {}); }};
+}
+
+Family qwen3_family() {
+  return {"qwen3",
+          {"qwen3"},
+          llama_hf_names(),
+          [](const HfConfig& config) { translate_dense(config, 128); },
+          [](ManifestBuilder& builder) { return build_llama(builder, {.head_norms = true}); }};
+}
+
+Family qwen3_moe_family() {
+  return {"qwen3moe",
+          {"qwen3_moe"},
+          mixture_hf_names(),
+          translate_mixture,
+          [](ManifestBuilder& builder) {
+            return build_llama(builder, {.head_norms = true, .experts = true});
+          }};
+}
+
+}  // namespace hearth

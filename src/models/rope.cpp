@@ -1,0 +1,150 @@
+#include "models/rope.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+
+#include "base/error.h"
+#include "base/strings.h"
+#include "models/hf_config.h"
+#include "models/manifest_builder.h"
+
+namespace hearth {
+namespace {
+
+constexpr double full_turn = 2 * std::numbers::pi;
+constexpr double default_base = 10000;
+constexpr std::string_view divisors_name = "rope_freqs.weight";
+
+double plain_frequency(double base, int pair, int64_t dimensions) {
+  return std::pow(base, -2.0 * pair / static_cast<double>(dimensions));
+}
+
+/// YaRN keeps the fast pairs, slows the slow ones by `factor`, and blends those between.
+void apply_yarn(const ManifestBuilder& builder, double base, double factor,
+                std::vector<float>& frequencies) {
+  const double dimensions = 2.0 * static_cast<double>(frequencies.size());
+  const int original =
+      builder.size("rope.scaling.original_context_length", INT32_MAX, builder.manifest.context);
+  const auto pair_that_turns = [&](double times) {
+    return dimensions * std::log(original / (full_turn * times)) / (2 * std::log(base));
+  };
+  const double low =
+      std::max(0.0, std::floor(pair_that_turns(builder.number("rope.scaling.yarn_beta_fast", 32))));
+  const double high = std::min(
+      dimensions - 1, std::ceil(pair_that_turns(builder.number("rope.scaling.yarn_beta_slow", 1))));
+  for (size_t i = 0; i < frequencies.size(); ++i) {
+    const double slowed =
+        std::clamp((static_cast<double>(i) - low) / (high == low ? 1e-3 : high - low), 0.0, 1.0);
+    frequencies[i] *= static_cast<float>(1 - slowed + slowed / factor);
+  }
+}
+
+/// A GGUF has no keys for Llama 3's scaling, only its result: a divisor for each frequency.
+void add_llama3_divisors(const HfConfig& config, const std::string& section, double base,
+                         int64_t dimensions) {
+  const auto number = [&](const char* key) {
+    return config.json.number(section + key, 1e-6, 1e12);
+  };
+  const double factor = number("factor");
+  const double low = number("low_freq_factor");
+  const double high = number("high_freq_factor");
+  const double original = number("original_max_position_embeddings");
+  std::vector<float> divisors;
+  for (int pair = 0; pair < dimensions / 2; ++pair) {
+    const double turns = original * plain_frequency(base, pair, dimensions) / full_turn;
+    const double kept = turns >= high ? 1 : turns <= low ? 0 : (turns - low) / (high - low);
+    divisors.push_back(static_cast<float>(1 / (kept + (1 - kept) / factor)));
+  }
+  const Tensor tensor = Tensor::from_floats(DType::F32, {dimensions / 2}, divisors);
+  config.checkpoint.tensors.insert_or_assign(
+      std::string(divisors_name),
+      StoredTensor{DType::F32, "F32", tensor.shape, tensor.matrices[0]});
+}
+
+void translate_yarn(const HfConfig& config, const std::string& section) {
+  for (const char* key : {"attention_factor", "mscale", "mscale_all_dim"}) {
+    if (config.json.contains(section + key)) config.refuse(section + key);
+  }
+  config.require_flag(section + "truncate", true);
+  config.copy_size("rope.scaling.original_context_length",
+                   section + "original_max_position_embeddings",
+                   config.json.integer("max_position_embeddings", 1, INT32_MAX));
+  config.copy_number("rope.scaling.yarn_beta_fast", section + "beta_fast", 32);
+  config.copy_number("rope.scaling.yarn_beta_slow", section + "beta_slow", 1);
+}
+
+}  // namespace
+
+Rope::Rope(ManifestBuilder& builder, int head_size, RopePairs pairs_in_gguf)
+    : dimensions_(builder.size("rope.dimension_count", head_size, head_size)),
+      pairs_(builder.checkpoint.is_folder ? RopePairs::Halves : pairs_in_gguf),
+      gguf_permutes_(pairs_ != pairs_in_gguf),
+      angles_(builder.scratch("rope angles", dimensions_)) {
+  const double base = builder.number("rope.freq_base", default_base);
+  if (dimensions_ % 2 != 0 || base <= 1)
+    builder.refuse("its rope needs an even size and a base above 1");
+  for (const char* setting :
+       {"rope.scaling.attn_factor", "rope.scaling.yarn_attn_factor", "rope.scaling.alpha",
+        "rope.scaling.yarn_ext_factor", "rope.scaling.yarn_log_multiplier"}) {
+    if (builder.has_setting(setting)) builder.refuse(fmt::format("{} is not implemented", setting));
+  }
+
+  std::vector<float> frequencies(dimensions_ / 2);
+  for (int pair = 0; pair < dimensions_ / 2; ++pair) {
+    frequencies[pair] = static_cast<float>(plain_frequency(base, pair, dimensions_));
+  }
+  // Old files have only scale_linear, and a factor of 0 means none.
+  float factor = builder.number("rope.scaling.factor", builder.number("rope.scale_linear", 1));
+  if (factor == 0) factor = 1;
+  const Checkpoint& checkpoint = builder.checkpoint;
+  const std::string kind =
+      checkpoint.metadata.find_string(checkpoint.key("rope.scaling.type")).value_or("linear");
+  if (kind == "linear") {
+    for (float& frequency : frequencies) frequency /= factor;
+  } else if (kind == "yarn") {
+    apply_yarn(builder, base, factor, frequencies);
+    magnitude_ = 1 + 0.1F * std::log(std::max(factor, 1.0F));
+  } else if (kind != "none") {
+    builder.refuse(fmt::format("the rope scaling '{}' is not implemented", printable(kind)));
+  }
+  frequencies_ = builder.derived("rope frequencies", frequencies);
+  divisors_ = builder.optional_vector(divisors_name, dimensions_ / 2);
+}
+
+void Rope::compute_angles(Pass& pass) const {
+  pass.run(
+      RopeAngles{pass.positions, pass[frequencies_], pass[divisors_], magnitude_, angles(pass)});
+}
+
+void translate_rope(const HfConfig& config, int64_t head_size) {
+  const Metadata& json = config.json;
+  Metadata& metadata = config.checkpoint.metadata;
+  const bool old_style =
+      json.contains("rope_scaling.rope_type") || json.contains("rope_scaling.type");
+  const std::string section = old_style ? "rope_scaling." : "rope_parameters.";
+  const auto either = [&](const std::string& key) {
+    return json.contains(section + key) ? section + key : key;
+  };
+  if (json.find_number(either("partial_rotary_factor"), 0, 1).value_or(1) != 1)
+    config.refuse("partial_rotary_factor");
+  if (head_size > max_head_size) config.refuse(fmt::format("a head size of {}", head_size));
+
+  const double base = json.find_number(either("rope_theta"), 1, 1e30).value_or(default_base);
+  metadata.set_number(config.checkpoint.key("rope.freq_base"), base);
+  metadata.set_integer(config.checkpoint.key("rope.dimension_count"), head_size);
+
+  const std::string kind_key =
+      section + (json.contains(section + "rope_type") ? "rope_type" : "type");
+  config.require_one_of(kind_key, {"default", "linear", "yarn", "llama3"});
+  const std::string kind = json.find_string(kind_key).value_or("default");
+  if (kind == "llama3") add_llama3_divisors(config, section, base, head_size);
+  if (kind == "yarn") translate_yarn(config, section);
+  if (kind == "yarn" || kind == "linear") {
+    metadata.set_string(config.checkpoint.key("rope.scaling.type"), kind);
+    metadata.set_number(config.checkpoint.key("rope.scaling.factor"),
+                        json.number(section + "factor", 1e-6, 1e12));
+  }
+}
+
+}  // namespace hearth
