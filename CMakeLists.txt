@@ -13,12 +13,7 @@ include(cmake/Dependencies.cmake)
 # One library a folder. Each may use only those before it; scripts/check-layers holds us to that.
 function(hearth_library name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/${name}/*.cpp)
-  if(NOT sources)
-    add_library(hearth_${name} INTERFACE)
-    target_link_libraries(hearth_${name} INTERFACE ${ARGN})
-    return()
-  endif()
-  list(FILTER sources EXCLUDE REGEX "/(kernels/.*|main\\.cpp)$")
+  list(FILTER sources EXCLUDE REGEX "/(compute/cpu/.*|cli/main\\.cpp)$")
   add_library(hearth_${name} STATIC ${sources})
   target_include_directories(hearth_${name} PUBLIC src)
   target_link_libraries(hearth_${name} PUBLIC ${ARGN})
@@ -40,6 +35,9 @@ if(NOT HEARTH_COMPUTE_ONLY)
   hearth_library(models hearth_compute hearth_text)
   hearth_library(engine hearth_models)
   hearth_library(cli hearth_engine hearth_hub PkgConfig::edit)
+
+  # CLI11 takes as long as the rest of the folder, and seldom needs compiling again.
+  set_property(SOURCE src/cli/command.cpp PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
 
   add_executable(hearth src/cli/main.cpp)
   target_link_libraries(hearth PRIVATE hearth_cli)

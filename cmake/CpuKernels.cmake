@@ -1,5 +1,12 @@
 # The CPU kernels are built once for each instruction set, each time in a namespace of that name.
 
+# The code around them has loops of its own that the compiler should vectorize.
+file(GLOB driver_sources CONFIGURE_DEPENDS src/compute/cpu/*.cpp)
+add_library(cpu_driver OBJECT ${driver_sources})
+target_link_libraries(cpu_driver PRIVATE hearth_formats)
+target_compile_options(cpu_driver PRIVATE -O3)
+target_sources(hearth_compute PRIVATE $<TARGET_OBJECTS:cpu_driver>)
+
 file(GLOB kernel_sources CONFIGURE_DEPENDS src/compute/cpu/kernels/*.cpp)
 set(cpu_features "")
 if(EXISTS /proc/cpuinfo)
@@ -18,8 +25,7 @@ function(add_kernels isa register_bytes feature)
   target_compile_options(kernels_${isa} PRIVATE -O2 -fno-math-errno -fno-exceptions ${ARGN})
   target_sources(hearth_compute PRIVATE $<TARGET_OBJECTS:kernels_${isa}>)
   string(TOUPPER ${isa} name)
-  set_property(SOURCE src/compute/cpu/instruction_sets.cpp APPEND
-               PROPERTY COMPILE_DEFINITIONS HEARTH_HAS_${name})
+  target_compile_definitions(cpu_driver PRIVATE HEARTH_HAS_${name})
 endfunction()
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
@@ -32,7 +38,3 @@ elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   add_kernels(neon 16 asimddp -march=armv8.2-a+dotprod)
 endif()
 add_kernels(portable 16 "")
-
-# The code around the kernels has loops of its own that the compiler should vectorize.
-file(GLOB driver_sources src/compute/cpu/*.cpp src/base/thread_pool.cpp)
-set_property(SOURCE ${driver_sources} APPEND PROPERTY COMPILE_OPTIONS -O3)

@@ -13,7 +13,7 @@ constexpr DTypeInfo blocks_of(DType type, std::string_view name) {
   return {type, name, Block::weights, sizeof(Block)};
 }
 
-constexpr std::array table{
+constexpr std::array dtypes{
     DTypeInfo{DType::F32, "F32", 1, 4},       DTypeInfo{DType::F16, "F16", 1, 2},
     DTypeInfo{DType::BF16, "BF16", 1, 2},     blocks_of<BlockQ80>(DType::Q8_0, "Q8_0"),
     blocks_of<BlockQ40>(DType::Q4_0, "Q4_0"), blocks_of<BlockQ41>(DType::Q4_1, "Q4_1"),
@@ -25,11 +25,11 @@ constexpr std::array table{
 }  // namespace
 
 std::span<const DTypeInfo> all_dtypes() {
-  return table;
+  return dtypes;
 }
 
 const DTypeInfo& info(DType type) {
-  for (const DTypeInfo& entry : table) {
+  for (const DTypeInfo& entry : dtypes) {
     if (entry.type == type) return entry;
   }
   fail("unknown weight type {}", static_cast<uint32_t>(type));

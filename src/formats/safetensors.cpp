@@ -12,9 +12,9 @@
 namespace hearth {
 namespace {
 
-constexpr uint64_t max_header_bytes =
+constexpr uint64_t max_json_bytes =
     100'000'000;  // the format's own limit; we apply it to indexes too
-constexpr uint64_t max_offset = uint64_t{1} << 62;
+constexpr uint64_t max_data_offset = uint64_t{1} << 62;
 
 struct ElementType {
   std::string_view name;
@@ -45,7 +45,7 @@ constexpr ElementType element_types[] = {
     {"F4", 4},
 };
 
-struct ListedTensor {
+struct TensorRecord {
   std::string name;
   const ElementType* type;
   Shape shape;
@@ -67,21 +67,21 @@ std::string_view header_of(const MappedFile& file) {
     fail("{} is not a safetensors file; download it again", file.path().string());
   }
   std::memcpy(&size, text.data(), sizeof size);
-  if (size > max_header_bytes) {
-    fail_corrupt(file, "its header passes the limit of " + format_bytes(max_header_bytes));
+  if (size > max_json_bytes) {
+    fail_corrupt(file, "its header passes the limit of " + format_bytes(max_json_bytes));
   }
   require_size(file, sizeof size + size);
   return text.substr(sizeof size, size);
 }
 
-ListedTensor parse_tensor(const MappedFile& file, const std::string& name, JsonRecord record) {
+TensorRecord parse_tensor(const MappedFile& file, const std::string& name, JsonRecord record) {
   const auto* type_name = std::get_if<std::string>(&record["dtype"]);
   auto* dimensions = std::get_if<std::vector<uint64_t>>(&record["shape"]);
   const auto* offsets = std::get_if<std::vector<uint64_t>>(&record["data_offsets"]);
   if (type_name == nullptr) fail_tensor(file, name, "has no valid dtype");
   if (dimensions == nullptr) fail_tensor(file, name, "has no valid shape");
   if (offsets == nullptr || offsets->size() != 2 || offsets->front() > offsets->back() ||
-      offsets->back() > max_offset) {
+      offsets->back() > max_data_offset) {
     fail_tensor(file, name, "has no valid data_offsets");
   }
 
@@ -106,7 +106,7 @@ ListedTensor parse_tensor(const MappedFile& file, const std::string& name, JsonR
 TensorTable read_safetensors(const fs::path& path) {
   const auto file = std::make_shared<const MappedFile>(path);
   const std::string_view header = header_of(*file);
-  std::vector<ListedTensor> listed;
+  std::vector<TensorRecord> listed;
   const auto add = [&](const std::string& name, JsonRecord record) {
     if (name != "__metadata__") listed.push_back(parse_tensor(*file, name, std::move(record)));
   };
@@ -114,7 +114,7 @@ TensorTable read_safetensors(const fs::path& path) {
 
   std::ranges::sort(listed, {}, [](const auto& t) { return std::pair(t.begin, t.end); });
   uint64_t data_size = 0;
-  for (const ListedTensor& tensor : listed) {
+  for (const TensorRecord& tensor : listed) {
     if (tensor.begin < data_size) fail_tensor(*file, tensor.name, "overlaps another");
     data_size = tensor.end;
   }
@@ -159,7 +159,7 @@ std::map<std::string, std::string> read_index(const fs::path& index) {
       shard_of.emplace(tensor, *shard);
     }
   };
-  for_each_json_record(read_file(index, max_header_bytes), name, add);
+  for_each_json_record(read_file(index, max_json_bytes), name, add);
   if (shard_of.empty()) fail("{} has no weight_map; download it again", name);
   return shard_of;
 }

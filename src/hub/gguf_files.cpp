@@ -14,7 +14,6 @@
 namespace hearth::hub {
 namespace {
 
-constexpr size_t npos = std::string_view::npos;
 constexpr std::string_view extension = ".gguf";
 
 // The first two are the usual defaults. After them come small and good before large or lossy.
@@ -58,7 +57,8 @@ bool starts_with_quant(std::string_view word) {
   constexpr std::array<std::string_view, 8> families{"Q",  "IQ", "TQ",   "F",
                                                      "FP", "BF", "MXFP", "NVFP"};
   const size_t digits = word.find_first_of("0123456789");
-  return digits != npos && std::ranges::find(families, word.substr(0, digits)) != families.end();
+  return digits != std::string_view::npos &&
+         std::ranges::find(families, word.substr(0, digits)) != families.end();
 }
 
 // The last word that reads as a quantization: Q4_K_M in "Model-7B.Q4_K_M" and "model_q4_k_m".
@@ -74,12 +74,12 @@ std::string quant_in(const std::string& stem) {
 
 bool is_auxiliary(const std::string& stem) {
   const std::string name = lowercase_ascii(last_component(stem));
-  if (name.starts_with('.') || name.find("mmproj") != npos) return true;
-  if (name.find("imatrix") != npos && quant_in(name).empty()) return true;
+  if (name.starts_with('.') || name.find("mmproj") != std::string_view::npos) return true;
+  if (name.find("imatrix") != std::string_view::npos && quant_in(name).empty()) return true;
   // In capitals and inside a name, as in "Model-MTP-Q8_0", these describe the main model.
   constexpr std::array drafters{"mtp-", "eagle3-", "dflash-", "dspark-", "draft-"};
   return std::ranges::any_of(drafters, [&](const char* marker) {
-    return name.starts_with(marker) || last_component(stem).find(marker) != npos;
+    return name.starts_with(marker) || last_component(stem).find(marker) != std::string_view::npos;
   });
 }
 
@@ -90,7 +90,7 @@ bool has_words(std::string_view stem, std::string_view words) {
     std::ranges::replace_if(result, [](char c) { return c == '.' || c == '/'; }, '-');
     return result;
   };
-  return delimited(stem).find(delimited(words)) != npos;
+  return delimited(stem).find(delimited(words)) != std::string_view::npos;
 }
 
 enum class Match { Path, FileName, Quant, Words, None };

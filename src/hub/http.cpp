@@ -14,6 +14,14 @@
 #include "hub/name.h"
 
 namespace hearth::hub {
+
+template <auto release>
+struct Release {
+  void operator()(auto* handle) const { release(handle); }
+};
+template <class Handle, auto release>
+using Owned = std::unique_ptr<Handle, Release<release>>;
+
 namespace {
 
 using namespace std::chrono_literals;
@@ -23,13 +31,6 @@ constexpr int max_redirects = 10;
 constexpr uint64_t max_error_body = 65'536;
 constexpr auto poll_interval = 20ms;
 constexpr auto longest_asked_wait = 330s;  // the hub counts requests over five minutes
-
-template <auto release>
-struct Release {
-  void operator()(auto* handle) const { release(handle); }
-};
-template <class Handle, auto release>
-using Owned = std::unique_ptr<Handle, Release<release>>;
 
 // Empty if the URL is malformed.
 std::string url_part(const std::string& url, CURLUPart part) {

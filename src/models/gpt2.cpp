@@ -56,7 +56,7 @@ class Gpt2 final : public Architecture {
   std::vector<Layer> layers_;
 };
 
-void translate(const HfConfig& config) {
+void translate_gpt2(const HfConfig& config) {
   config.require_one_of("activation_function", {"gelu_new", "gelu_pytorch_tanh"});
   config.require_flag("scale_attn_weights", true);
   config.require_flag("scale_attn_by_inverse_layer_idx", false);
@@ -85,7 +85,7 @@ Family gpt2_family() {
               {"ffn_up", "h.{0}.mlp.c_fc", true},
               {"ffn_down", "h.{0}.mlp.c_proj", true},
           },
-          translate,
+          translate_gpt2,
           [](ManifestBuilder& builder) -> std::unique_ptr<Architecture> {
             return std::make_unique<Gpt2>(builder);
           }};

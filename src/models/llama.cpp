@@ -57,7 +57,7 @@ class Llama final : public Architecture {
   std::vector<Layer> layers_;
 };
 
-void translate(const HfConfig& config) {
+void translate_llama_or_mistral(const HfConfig& config) {
   translate_llama(config);
   config.copy_size("feed_forward_length", "intermediate_size");
   if (config.json.string("model_type") == "mistral" && config.json.contains("sliding_window")) {
@@ -65,7 +65,7 @@ void translate(const HfConfig& config) {
   }
 }
 
-std::unique_ptr<Architecture> build(ManifestBuilder& builder) {
+std::unique_ptr<Architecture> build_llama_or_mistral(ManifestBuilder& builder) {
   if (builder.number("expert_count", 0) > 0)
     builder.refuse("Mixtral's experts are not implemented");
   return build_llama(builder, {.pairs_in_gguf = RopePairs::Adjacent, .window = true});
@@ -115,7 +115,11 @@ void translate_llama(const HfConfig& config, std::optional<int64_t> head_size) {
 }
 
 Family llama_family() {
-  return {"llama", {"llama", "mistral"}, llama_hf_names(), translate, build};
+  return {"llama",
+          {"llama", "mistral"},
+          llama_hf_names(),
+          translate_llama_or_mistral,
+          build_llama_or_mistral};
 }
 
 }  // namespace hearth

@@ -9,7 +9,6 @@ namespace hearth {
 namespace {
 
 using jinja::Dict;
-using jinja::Kind;
 using jinja::Origin;
 using jinja::Value;
 
@@ -21,7 +20,7 @@ constexpr std::string_view standard_roles[] = {"system", "developer", "user",   
 void trust_standard_role(Dict& message) {
   const Value key = Value::string("role");
   const Value* role = message.find(key);
-  if (!role || !role->is(Kind::string)) return;
+  if (!role || !role->is(jinja::Kind::string)) return;
   for (const std::string_view name : standard_roles) {
     if (equal(role->text(), name)) return message.set(key, Value::string(name));
   }
@@ -29,16 +28,16 @@ void trust_standard_role(Dict& message) {
 
 void prepare_messages(const Dict& variables) {
   const Value* messages = variables.find(Value::string("messages"));
-  if (!messages || !messages->is(Kind::list)) return;
+  if (!messages || !messages->is(jinja::Kind::list)) return;
   jinja::Budget::allow(jinja::steps_per_message_pair * messages->size() * messages->size());
   for (const Value& message : messages->as<jinja::Sequence>().items) {
-    if (message.is(Kind::dict)) trust_standard_role(message.as<Dict>());
+    if (message.is(jinja::Kind::dict)) trust_standard_role(message.as<Dict>());
   }
 }
 
 void trust_special_tokens(Dict& variables) {
   for (const auto& [name, value] : variables.entries()) {
-    if (value.is(Kind::string) && to_utf8(name.text()).ends_with("_token"))
+    if (value.is(jinja::Kind::string) && to_utf8(name.text()).ends_with("_token"))
       variables.set(name, Value::string(to_utf8(value.text())));
   }
 }
@@ -93,7 +92,7 @@ Prompt ChatTemplate::run(MakeVariables make_variables,
   try {
     const jinja::Budget budget;
     const Value object = make_variables();
-    if (!object.is(Kind::dict)) object.fail_as_not("an object of variables");
+    if (!object.is(jinja::Kind::dict)) object.fail_as_not("an object of variables");
     auto& variables = object.as<Dict>();
     prepare_messages(variables);
     trust_special_tokens(variables);

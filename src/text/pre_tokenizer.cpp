@@ -36,7 +36,7 @@ constexpr std::string_view gpt4o =
     R"((?i:'s|'t|'re|'ve|'m|'ll|'d)?)"
     R"(|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
 
-constexpr auto known = std::to_array<PreTokenizer>({
+constexpr auto all_pre_tokenizers = std::to_array<PreTokenizer>({
     {.name = "gpt-2", .pattern = gpt2},
     {.name = "smollm", .pattern = gpt2, .isolate_digits = true},
     {.name = "llama-bpe", .pattern = llama3, .ignore_merges = true, .add_bos = true},
@@ -77,12 +77,12 @@ using Owned = std::unique_ptr<T, void (*)(T*)>;
 }  // namespace
 
 std::span<const PreTokenizer> pre_tokenizers() {
-  return known;
+  return all_pre_tokenizers;
 }
 
 const PreTokenizer& pre_tokenizer_named(std::string_view name, std::string_view origin) {
   std::vector<std::string> names;
-  for (const PreTokenizer& candidate : known) {
+  for (const PreTokenizer& candidate : all_pre_tokenizers) {
     if (candidate.name == name) return candidate;
     names.emplace_back(candidate.name);
   }

@@ -5,8 +5,6 @@
 namespace hearth::jinja {
 namespace {
 
-using enum ExpressionKind;
-
 // From the loosest to the tightest. All of them group to the left, even "**".
 constexpr std::array<std::string_view, 4> arithmetic_levels[] = {
     {"+", "-"}, {"~"}, {"*", "/", "//", "%"}, {"**"}};
@@ -113,7 +111,7 @@ Expression ExpressionParser::target() {
 Expression ExpressionParser::target_or_attribute() {
   Expression result = target();
   if (result.kind != ExpressionKind::variable || !accept(".")) return result;
-  return named(node(attribute, std::move(result)));
+  return named(node(ExpressionKind::attribute, std::move(result)));
 }
 
 Expression ExpressionParser::tuple(Expression (ExpressionParser::*element)()) {
@@ -128,7 +126,7 @@ Expression ExpressionParser::expression() {
   descend();
   Expression result = disjunction();
   while (accept("if")) {
-    result = node(conditional, std::move(result));
+    result = node(ExpressionKind::conditional, std::move(result));
     attach(result, disjunction());
     attach(result, accept("else") ? expression() : literal({}));
   }
@@ -139,7 +137,7 @@ Expression ExpressionParser::expression() {
 Expression ExpressionParser::disjunction() {
   Expression result = conjunction();
   while (accept("or")) {
-    result = node(logical_or, std::move(result));
+    result = node(ExpressionKind::logical_or, std::move(result));
     attach(result, conjunction());
   }
   return result;
@@ -148,7 +146,7 @@ Expression ExpressionParser::disjunction() {
 Expression ExpressionParser::conjunction() {
   Expression result = negation();
   while (accept("and")) {
-    result = node(logical_and, std::move(result));
+    result = node(ExpressionKind::logical_and, std::move(result));
     attach(result, negation());
   }
   return result;
@@ -158,7 +156,7 @@ Expression ExpressionParser::negation() {
   size_t count = 0;
   while (accept("not")) ++count;
   Expression result = comparison();
-  for (; count > 0; --count) result = node(logical_not, std::move(result));
+  for (; count > 0; --count) result = node(ExpressionKind::logical_not, std::move(result));
   return result;
 }
 
@@ -179,7 +177,7 @@ Expression ExpressionParser::arithmetic(size_t level) {
   if (level == std::size(arithmetic_levels)) return filtered();
   Expression result = arithmetic(level + 1);
   while (is_among(peek().spelling, arithmetic_levels[level])) {
-    result = node(binary, std::move(result));
+    result = node(ExpressionKind::binary, std::move(result));
     result.apply = find_operator(take().spelling);
     attach(result, arithmetic(level + 1));
   }
@@ -194,7 +192,7 @@ Expression ExpressionParser::filtered() {
     } else if (accept("is")) {
       result = test(std::move(result));
     } else if (at("(")) {
-      result = with_arguments(node(call, std::move(result)));
+      result = with_arguments(node(ExpressionKind::call, std::move(result)));
     } else {
       return result;
     }
@@ -203,7 +201,8 @@ Expression ExpressionParser::filtered() {
 
 Expression ExpressionParser::signed_value() {
   if (!at("-") && !at("+")) return postfix(primary());
-  const ExpressionKind kind = take().spelling == "-" ? ExpressionKind::negate : identity;
+  const ExpressionKind kind =
+      take().spelling == "-" ? ExpressionKind::negate : ExpressionKind::identity;
   descend();
   Expression result = node(kind, signed_value());
   ascend();
@@ -219,8 +218,8 @@ Expression ExpressionParser::primary() {
   }
   if (peek().kind == TokenKind::name)
     return constant(peek().spelling) ? literal(*constant(take().spelling)) : variable();
-  if (accept("[")) return collection(list, "]");
-  if (accept("{")) return collection(dict, "}");
+  if (accept("[")) return collection(ExpressionKind::list, "]");
+  if (accept("{")) return collection(ExpressionKind::dict, "}");
   if (!accept("(")) fail_expecting("an expression");
   Expression result = at(")") ? node(ExpressionKind::tuple) : tuple();
   expect(")");
@@ -231,7 +230,7 @@ Expression ExpressionParser::collection(ExpressionKind kind, std::string_view cl
   Expression result = node(kind);
   while (!accept(closing)) {
     attach(result, expression());
-    if (kind == dict) {
+    if (kind == ExpressionKind::dict) {
       expect(":");
       attach(result, expression());
     }
@@ -243,27 +242,27 @@ Expression ExpressionParser::collection(ExpressionKind kind, std::string_view cl
 Expression ExpressionParser::postfix(Expression object) {
   while (true) {
     if (at("(")) {
-      object = with_arguments(node(call, std::move(object)));
+      object = with_arguments(node(ExpressionKind::call, std::move(object)));
     } else if (accept("[")) {
       object = subscript(std::move(object));
     } else if (!accept(".")) {
       return object;
     } else if (peek().kind == TokenKind::number) {
-      object = node(item, std::move(object));
+      object = node(ExpressionKind::item, std::move(object));
       attach(object, literal(take().value));
     } else {
-      object = named(node(attribute, std::move(object)));
+      object = named(node(ExpressionKind::attribute, std::move(object)));
     }
   }
 }
 
 Expression ExpressionParser::subscript(Expression object) {
   const auto bound = [&] { return at(":") || at("]") ? literal(Value::none()) : expression(); };
-  Expression result = node(item, std::move(object));
+  Expression result = node(ExpressionKind::item, std::move(object));
   if (at("]")) fail_expecting("a subscript");
   attach(result, bound());
   if (accept(":")) {
-    result.kind = slice;
+    result.kind = ExpressionKind::slice;
     attach(result, bound());
     attach(result, accept(":") ? bound() : literal(Value::none()));
   }
@@ -292,7 +291,7 @@ Expression ExpressionParser::test(Expression subject) {
     if (at("is")) fail_expecting("the end of the test");
     attach(result, postfix(primary()));
   }
-  return negated ? node(logical_not, std::move(result)) : std::move(result);
+  return negated ? node(ExpressionKind::logical_not, std::move(result)) : std::move(result);
 }
 
 Expression ExpressionParser::with_arguments(Expression call) {
