@@ -126,8 +126,8 @@ struct Kernels {
   float (*largest_finite)(const float* x, int count);
   /// The sum of exp((x - shift) * scale).
   float (*sum_of_exp)(const float* x, int count, float shift, float scale);
-  /// Reads memory as fast as it can, in this many interleaved streams, and returns a checksum.
-  int32_t (*stream)(const std::byte* data, size_t bytes, int streams);
+  /// Reads memory in interleaved streams, prefetching unless the distance is 0. Returns a checksum.
+  int32_t (*stream)(const std::byte* data, size_t bytes, int streams, size_t prefetch_distance);
   /// Multiplies in registers as fast as it can, and returns how many multiply-adds that was.
   double (*spin)(bool integers, int rounds);
 };

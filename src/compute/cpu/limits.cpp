@@ -29,12 +29,15 @@ double read_bandwidth(const Kernels& kernels, ThreadPool& pool) {
   memory.prefer_huge_pages();
   pool.for_each(pieces, [&](int i) { std::memset(memory.data() + i * piece, i | 1, piece); });
 
-  // How many streams a core needs to fill its memory queues depends on the processor.
+  // What it takes to fill a core's memory queues depends on the processor.
   double best = 0;
   for (const int streams : {1, 2, 4, 8}) {
-    best = std::max(best, best_rate(pool, [&](int i) {
-                      kernels.stream(memory.data() + i * piece, piece, streams);
-                    }));
+    for (const size_t distance : {0, 2048}) {
+      const auto read = [&](int i) {
+        kernels.stream(memory.data() + i * piece, piece, streams, distance);
+      };
+      best = std::max(best, best_rate(pool, read));
+    }
   }
   return best * piece;
 }

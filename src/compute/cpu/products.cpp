@@ -77,8 +77,14 @@ void compute(const Kernels& kernels, const Multiplication& m, const Tensor& weig
   (m.by_dots ? kernels.dot_product : kernels.panel_product)(product);
 }
 
+template <class Operator>
+void combine(float* __restrict x, const float* __restrict y, int count, Operator apply) {
+  for (int i = 0; i < count; ++i) x[i] = apply(x[i], y[i]);
+}
+
 void run_task(const Kernels& kernels, const Multiplication& m, const Operand& operand,
               const Tile& tile, float* scratch) {
+  constexpr int rows_ahead = 8;
   const int stride = tile.stride();
   const int columns = tile.columns;
   float* sums = scratch;
@@ -86,17 +92,23 @@ void run_task(const Kernels& kernels, const Multiplication& m, const Operand& op
   compute(kernels, m, *m.weight, operand, tile, sums);
   if (m.gate != nullptr) compute(kernels, m, *m.gate, operand, tile, gates);
 
-  for (int r = 0; r < tile.rows; ++r, sums += stride, gates += stride) {
-    if (m.bias != nullptr) {
-      for (int i = 0; i < columns; ++i) sums[i] += m.bias[tile.first_column + i];
-    }
-    kernels.activate(m.activation, m.gate != nullptr ? gates : sums, columns);
-    if (m.gate != nullptr) {
-      for (int i = 0; i < columns; ++i) sums[i] *= gates[i];
-    }
+  const auto out_row = [&](int r) {
     const int64_t row = m.out_rows != nullptr ? m.out_rows[tile.first_row + r] : tile.first_row + r;
-    float* out = m.out + row * m.out_stride + tile.first_column;
-    for (int i = 0; i < columns; ++i) out[i] = m.accumulate ? out[i] + sums[i] : sums[i];
+    return m.out + row * m.out_stride + tile.first_column;
+  };
+  for (int r = 0; r < tile.rows; ++r, sums += stride, gates += stride) {
+    // The output is a narrow strip, which the hardware does not see coming.
+    if (r + rows_ahead < tile.rows) {
+      for (int i = 0; i < columns; i += lanes) __builtin_prefetch(out_row(r + rows_ahead) + i, 1);
+    }
+    if (m.bias != nullptr) combine(sums, m.bias + tile.first_column, columns, std::plus());
+    kernels.activate(m.activation, m.gate != nullptr ? gates : sums, columns);
+    if (m.gate != nullptr) combine(sums, gates, columns, std::multiplies());
+    if (m.accumulate) {
+      combine(out_row(r), sums, columns, std::plus());
+    } else {
+      std::copy_n(sums, columns, out_row(r));
+    }
   }
 }
 

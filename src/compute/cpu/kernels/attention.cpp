@@ -174,7 +174,7 @@ void attend_pages(const AttentionTask& task) {
 
 template <class Item>
 void store_token(const CachedHead& head, int index, const float* key, const float* value) {
-  const auto narrow = [&](const float* from, int first, Item* to) {
+  const auto narrow = [&](const float* from, int first, Item* to) HEARTH_INLINE_LAMBDA {
     const Floats x = load_up_to(from + first, head.size - first);
     if constexpr (sizeof(Item) == sizeof(float)) {
       store(to, x);

@@ -37,7 +37,7 @@ void store_kv(const CachedHead& head, int index, const float* key, const float* 
 void attend(const AttentionTask& task);
 float largest_finite(const float* x, int count);
 float sum_of_exp(const float* x, int count, float shift, float scale);
-int32_t stream(const std::byte* data, size_t bytes, int streams);
+int32_t stream(const std::byte* data, size_t bytes, int streams, size_t prefetch_distance);
 double spin(bool integers, int rounds);
 
 constexpr int cache_line = 64;

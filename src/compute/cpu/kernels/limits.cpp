@@ -35,12 +35,13 @@ HEARTH_INLINE void repeat(int rounds, Step step) {
 
 }  // namespace
 
-[[gnu::flatten]] int32_t stream(const std::byte* data, size_t bytes, int streams) {
+[[gnu::flatten]] int32_t stream(const std::byte* data, size_t bytes, int streams,
+                                size_t prefetch_distance) {
   const size_t length = bytes / streams;
   Ints checksum = {};
   for (size_t offset = 0; offset < length; offset += 2 * sizeof(Ints)) {
     for (const std::byte* at = data + offset; at < data + bytes; at += length) {
-      prefetch(at, 2048, 2 * sizeof(Ints));
+      if (prefetch_distance > 0) prefetch(at, prefetch_distance, 2 * sizeof(Ints));
       checksum = checksum ^ load<Ints>(at) ^ load<Ints>(at + sizeof(Ints));
     }
   }

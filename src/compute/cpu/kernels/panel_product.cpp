@@ -260,7 +260,7 @@ class Bf16Panel {
 #endif
 
 /// Asks for rows `begin` to `end` - 1 of the panel that comes next.
-void prefetch_panel(const Product& p, Extent extent, int begin, int end) {
+HEARTH_INLINE void prefetch_panel(const Product& p, Extent extent, int begin, int end) {
   const size_t first_byte = p.row_bytes * extent.first / p.in.width;
   const size_t bytes = p.row_bytes * extent.count / p.in.width;
   for (int row = begin; row < min(end, panel_rows); ++row) {

@@ -7,8 +7,10 @@ namespace {
 template <class Type>
 [[gnu::flatten]] void unpack(const std::byte* row, int first, int width, UnpackedSpan& out) {
   using Block = typename Type::Block;
-  const auto unpack_blocks = [&](Blocks<Block> blocks) {
-    for_constant<4>([&]<int Step>() { out.codes[Step] = Type::template codes<Step>(blocks); });
+  const auto unpack_blocks = [&](Blocks<Block> blocks) HEARTH_INLINE_LAMBDA {
+    for_constant<4>([&]<int Step>() HEARTH_INLINE_LAMBDA {
+      out.codes[Step] = Type::template codes<Step>(blocks);
+    });
     const auto factors = Type::factors(blocks);
     HEARTH_UNROLL for (int i = 0; i < factors.vectors; ++i) out.factors[i] = factors.vector[i];
   };

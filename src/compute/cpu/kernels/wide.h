@@ -9,6 +9,7 @@
 // The vector types: 64 bytes on every instruction set, held in one, two or four registers.
 
 #define HEARTH_INLINE [[gnu::always_inline]] inline
+#define HEARTH_INLINE_LAMBDA __attribute__((always_inline))
 #define HEARTH_UNROLL _Pragma("GCC unroll 16")
 
 namespace hearth::cpu::HEARTH_ISA {
@@ -53,7 +54,7 @@ HEARTH_INLINE T read(const void* from) {
 /// Calls body.template operator()<i>() for each i below Count.
 template <int Count, class Body>
 HEARTH_INLINE void for_constant(Body body) {
-  [&]<int... Index>(std::integer_sequence<int, Index...>) {
+  [&]<int... Index>(std::integer_sequence<int, Index...>) HEARTH_INLINE_LAMBDA {
     (body.template operator()<Index>(), ...);
   }(std::make_integer_sequence<int, Count>());
 }
