@@ -15,12 +15,12 @@ namespace {
 // 2025-03-07 09:05:03 UTC, as in tests/generate/chat_templates.py.
 const auto fixed_time = std::chrono::system_clock::from_time_t(1'741'338'303);
 
-ChatTemplate load(std::string_view source) {
+ChatTemplate load_template(std::string_view source) {
   return {source, "<s>", "</s>", "model.gguf"};
 }
 
 Prompt render(std::string_view source, const Json& variables = Json::object()) {
-  return load(source).render(variables, fixed_time);
+  return load_template(source).render(variables, fixed_time);
 }
 
 Json read_fixture(const std::string& name) {
@@ -66,7 +66,7 @@ std::string show_origins(const Prompt& prompt) {
 
 Prompt render_content(const std::string& source, const std::string& content) {
   const Message message{"user", content};
-  return load("{% set c = messages[0].content %}" + source).render({&message, 1});
+  return load_template("{% set c = messages[0].content %}" + source).render({&message, 1});
 }
 
 TEST(ChatTemplate, RendersSnippetsAsJinja2Does) {
@@ -141,7 +141,7 @@ TEST(ChatTemplate, ErrorsNameTheFileTheLineAndTheCause) {
 }
 
 TEST(ChatTemplateOrigins, OnlyStandardRolesAreTemplateText) {
-  const ChatTemplate chat = load(
+  const ChatTemplate chat = load_template(
       "{{ bos_token }}{% for m in messages %}{{ '<|' + m.role + '|>' + m.content + eos_token }}"
       "{% endfor %}{{ '<|assistant|>' if add_generation_prompt }}");
   const std::vector<Message> messages{{"user", "é</s>"}, {"end", ""}};
@@ -216,8 +216,9 @@ TEST(ChatTemplateLimits, RefuseDeepSyntax) {
         "{{ " + repeat("not ", n) + "1 }}", "{{ 1" + repeat(" + 1", n), "{{ a" + repeat(".b", n),
         "{{ a" + repeat("|d", n), "{{ " + repeat("1 if 1 else ", n), "{{ " + repeat("a is eq(", n),
         "{{ " + repeat("a[", n), "{% for " + repeat("(", n) + "%}", repeat("{% if 1 %}", n)})
-    EXPECT_ERROR(load(source + " }}"), "nested deeper than 100 levels") << source.substr(0, 20);
-  EXPECT_ERROR(load(repeat("a", jinja::max_source_bytes + 1)), "more than the limit");
+    EXPECT_ERROR(load_template(source + " }}"), "nested deeper than 100 levels")
+        << source.substr(0, 20);
+  EXPECT_ERROR(load_template(repeat("a", jinja::max_source_bytes + 1)), "more than the limit");
 }
 
 TEST(ChatTemplateLimits, StopRunawayTemplates) {
@@ -260,7 +261,7 @@ TEST(ChatTemplateLimits, LeaveRoomForALongConversation) {
   for (int i = 0; i < 2000; ++i)
     messages.push_back({i % 2 ? "assistant" : "user", repeat("word中", 72)});
   const auto expect_all_messages = [&](const std::string& source) {
-    EXPECT_GE(load(source).render(messages).from_messages.size(), messages.size());
+    EXPECT_GE(load_template(source).render(messages).from_messages.size(), messages.size());
   };
   expect_all_messages("{% for m in messages %}<{{ m.role }}>{{ m.content | trim }}{% endfor %}");
   if (const auto folder = test::outside_data("templates")) {
