@@ -4,7 +4,7 @@ project(hearth VERSION 0.1.0 LANGUAGES CXX)
 option(HEARTH_TESTS "Build the tests" OFF)
 option(HEARTH_WERROR "Treat warnings as errors" OFF)
 option(HEARTH_THIS_MACHINE "Leave out the kernels that this machine cannot run" OFF)
-option(HEARTH_COMPUTE_ONLY "Build only the compute core, which needs no library but fmt" OFF)
+option(HEARTH_COMPUTE_ONLY "Build only the compute core, which needs only fmt and nlohmann-json" OFF)
 set(HEARTH_SANITIZE "" CACHE STRING "Sanitizers to build with, as -fsanitize takes them")
 
 include(cmake/Toolchain.cmake)

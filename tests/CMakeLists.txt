@@ -1,16 +1,17 @@
-find_package(GTest REQUIRED)
-find_package(rapidcheck REQUIRED)
+include(../cmake/TestDependencies.cmake)
 
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
 add_library(test_support STATIC ${support_sources})
 target_include_directories(test_support PUBLIC .)
 target_compile_definitions(test_support PRIVATE HEARTH_TESTS_DIR="${CMAKE_CURRENT_SOURCE_DIR}")
-target_link_libraries(test_support PUBLIC hearth_formats GTest::gmock GTest::gtest_main rapidcheck)
+target_link_libraries(test_support PUBLIC hearth_formats test_frameworks)
+
+add_subdirectory(avx512 EXCLUDE_FROM_ALL)
 
 # One program a folder, as in src/.
 foreach(folder base formats hub text compute models engine cli)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
-  if(sources)
+  if(sources AND TARGET hearth_${folder})
     add_executable(test_${folder} ${sources})
     target_link_libraries(test_${folder} PRIVATE hearth_${folder} test_support)
     add_test(NAME ${folder} COMMAND test_${folder} --gtest_brief=1)

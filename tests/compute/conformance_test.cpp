@@ -9,15 +9,32 @@
 #include "compute/selftest/selftest.h"
 #include "support/helpers.h"
 
+namespace hearth::cpu::emulated {
+extern const Kernels kernels;  // tests/avx512 builds these
+}
+
 namespace hearth::selftest {
 namespace {
+
+std::vector<cpu::Kernels> kernels_under_test() {
+#ifdef HEARTH_EMULATED_AVX512
+  cpu::Kernels with_bf16 = cpu::emulated::kernels;
+  with_bf16.name = "emulated, with bfloat16";
+  EXPECT_NE(with_bf16.round_to_bf16, nullptr) << "these are not the AVX-512 kernels";
+  cpu::Kernels without_bf16 = cpu::emulated::kernels;
+  without_bf16.round_to_bf16 = nullptr;
+  return {with_bf16, without_bf16};
+#else
+  return cpu::runnable_kernels();
+#endif
+}
 
 class Conformance : public testing::TestWithParam<Check> {};
 
 TEST_P(Conformance, EveryInstructionSetMatchesFloat64) {
   const Check& check = GetParam();
   const Rig::Table expected = results_on(*reference::make_device(), check);
-  for (const cpu::Kernels& kernels : cpu::runnable_kernels()) {
+  for (const cpu::Kernels& kernels : kernels_under_test()) {
     for (const Precision precision : {Precision::Full, Precision::Fast}) {
       SCOPED_TRACE(
           fmt::format("{}, {}", kernels.name, precision == Precision::Full ? "full" : "fast"));
