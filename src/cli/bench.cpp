@@ -41,6 +41,11 @@ class Bench final : public Command {
       throw UsageError(fmt::format("this run needs --ctx {} or more", options.context()));
     }
     const OpenModel opened(model_);
+    const Manifest& manifest = opened.model().manifest;
+    if (manifest.context_is_fixed && options.context() > manifest.context) {
+      fail("{} has only {} positions, but this run needs {}; lower --depth, -p or -n",
+           opened.model().checkpoint.path.string(), manifest.context, options.context());
+    }
     const std::unique_ptr<Engine> engine = opened.load(options.context());
     ConsoleProgress progress;
     const Rates rates = benchmark(*engine, options, progress);

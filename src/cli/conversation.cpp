@@ -1,5 +1,7 @@
 #include "cli/conversation.h"
 
+#include <csignal>
+
 #include "base/strings.h"
 #include "cli/console.h"
 #include "cli/line_editor.h"
@@ -47,7 +49,9 @@ Reply::End Conversation::answer(const std::string& message) {
                               : with_leading_token(tokenizer_, tokenizer_.encode(message));
 
   ConsoleProgress progress;
+  std::signal(SIGTERM, SIG_DFL);  // unlike Ctrl-C, it ends the chat and not only the reply
   const Reply reply = generate(engine_, *sequence_, tokenizer_, request_, print, progress);
+  ++request_.sampling.seed;  // or asking again, as after /clear, would get the very same reply
   print("\n");
   report(statistics(reply));
   if (template_ && reply.tokens > 0) {
@@ -69,6 +73,7 @@ void Conversation::chat() {
     } else if (word == "/help" || word == "/?") {
       report(chat_help);
     } else if (!word.empty()) {
+      editor.remember(*message);
       try {
         answer(*message);
       } catch (const Error& error) {

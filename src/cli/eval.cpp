@@ -66,21 +66,19 @@ class Eval final : public Command {
 
     const std::unique_ptr<Engine> engine = opened.load();
     const int64_t windows = (std::ssize(tokens) - 1) / engine->context() + 1;
-    if (windows > 1 && token_list_) {
-      fail("{} tokens do not fit in the context of {}; give fewer or raise --ctx", tokens.size(),
-           engine->context());
-    }
-    if (windows > 1)
+    if (token_list_) engine->check_length("--tokens", tokens.size());
+    if (windows > 1) {
       report(
           fmt::format("{} tokens, in {} windows of {}", tokens.size(), windows, engine->context()));
+    }
     const double perplexity = score(*engine, tokens).perplexity();
-    print(json_ ? JsonObject()
-                          .add("perplexity", perplexity)
-                          .add("tokens", tokens.size())
-                          .add("windows", windows)
-                          .str() +
-                      "\n"
-                : fmt::format("perplexity {:.4f} over {} tokens\n", perplexity, tokens.size()));
+    if (json_) {
+      JsonObject result;
+      result.add("perplexity", perplexity).add("tokens", tokens.size()).add("windows", windows);
+      print(result.str() + "\n");
+    } else if (tokens.size() > 1) {
+      print(fmt::format("perplexity {:.4f} over {} tokens\n", perplexity, tokens.size()));
+    }
   }
 
  private:

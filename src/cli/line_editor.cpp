@@ -1,6 +1,8 @@
 #include "cli/line_editor.h"
 
+#include <array>
 #include <clocale>
+#include <csignal>
 #include <cstdio>
 #include <cstdlib>
 #include <random>
@@ -10,6 +12,7 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/system.h"
+#include "base/terminal.h"
 
 namespace hearth::cli {
 namespace {
@@ -44,16 +47,56 @@ void append_to_saved_history(const std::string& message) {
   history_end(saved);
 }
 
-// While it is on, the terminal brackets pasted text with escape sequences.
-void mark_pastes(bool on) {
-  std::fputs(on ? "\x1b[?2004h" : "\x1b[?2004l", stderr);
+/// While one exists, the terminal brackets pasted text with escape sequences. libedit restores the
+/// terminal's other modes on a signal and then passes the signal on, to the handler here.
+class PasteMarks {
+ public:
+  PasteMarks() {
+    for (size_t i = 0; i < signals.size(); ++i) {
+      previous_[i] = std::signal(signals[i], on_signal);
+      if (previous_[i] == SIG_IGN) std::signal(signals[i], SIG_IGN);
+    }
+    turn(true);
+  }
+
+  ~PasteMarks() {
+    turn(false);
+    for (size_t i = 0; i < signals.size(); ++i) std::signal(signals[i], previous_[i]);
+  }
+
+  PasteMarks(const PasteMarks&) = delete;
+  PasteMarks& operator=(const PasteMarks&) = delete;
+
+ private:
+  static constexpr std::array signals{SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGCONT};
+
+  static void turn(bool on) { write_error_from_signal(on ? "\x1b[?2004h" : "\x1b[?2004l"); }
+
+  static void on_signal(int signal) {
+    turn(signal == SIGCONT);
+    if (signal == SIGCONT) return;
+    std::signal(signal, SIG_DFL);
+    std::raise(signal);
+  }
+
+  std::array<void (*)(int), signals.size()> previous_;
+};
+
+const char* edit_line(EditLine* editor) {
+  const PasteMarks marks;
+  int count = 0;
+  return el_gets(editor, &count);
 }
 
 unsigned char insert_paste(EditLine* editor, int /*key*/) {
   constexpr std::wstring_view end = L"\x1b[201~";
   std::wstring text;
-  for (wchar_t c = 0; !text.ends_with(end) && el_wgetc(editor, &c) == 1;)
-    text += c == L'\r' ? L'\n' : c;
+  wchar_t partner = 0;  // the other half of a CRLF, which libedit's terminal modes turn round
+  for (wchar_t c = 0; !text.ends_with(end) && el_wgetc(editor, &c) == 1;) {
+    if (c == std::exchange(partner, 0)) continue;
+    if (c == L'\r' || c == L'\n') partner = c == L'\r' ? L'\n' : L'\r';
+    text += partner != 0 ? L'\n' : c;
+  }
   if (text.ends_with(end)) text.resize(text.size() - end.size());
   el_winsertstr(editor, text.c_str());
   return CC_REFRESH;
@@ -106,10 +149,7 @@ std::optional<std::string> LineEditor::read() {
   while (true) {
     prompt_ = message.empty() ? "> " : ". ";
     dropped_ = false;
-    int count = 0;
-    mark_pastes(true);
-    const char* line = el_gets(editor_, &count);
-    mark_pastes(false);
+    const char* line = edit_line(editor_);
     if (line == nullptr || dropped_) {
       std::fputs(dropped_ ? "^C  (Ctrl-D quits)\n" : "\n", stderr);
       if (!dropped_) return std::nullopt;
@@ -121,7 +161,6 @@ std::optional<std::string> LineEditor::read() {
     if (!message.ends_with('\\')) break;
     message.back() = '\n';
   }
-  if (!message.empty()) remember(message);
   return message;
 }
 

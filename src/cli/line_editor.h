@@ -22,10 +22,11 @@ class LineEditor {
 
   /// Nothing after Ctrl-D.
   std::optional<std::string> read();
+  /// Adds a message to the history.
+  void remember(const std::string& message);
 
  private:
   static LineEditor& of(editline* editor);
-  void remember(const std::string& message);
 
   editline* editor_;
   struct history* history_;

@@ -121,15 +121,19 @@ void Engine::check_tokens(std::span<const Token> tokens) const {
   }
 }
 
+void Engine::check_length(std::string_view what, size_t tokens) const {
+  if (tokens <= static_cast<size_t>(context_)) return;
+  const bool model_allows = tokens <= static_cast<size_t>(model_.manifest.context);
+  fail("{} has {} tokens, but the context of {} holds {}; shorten it or {}", what, tokens,
+       model_.checkpoint.path.string(), context_,
+       model_allows ? "raise --ctx" : "use another model");
+}
+
 void Engine::check(std::span<const Input> inputs) const {
   size_t rows = 0;
   for (const Input& input : inputs) {
     rows += input.tokens.size();
-    if (const size_t length = input.sequence.length() + input.tokens.size();
-        length > static_cast<size_t>(context_)) {
-      fail("{} tokens do not fit in the context of {}; shorten the text or raise --ctx", length,
-           context_);
-    }
+    check_length("the text", input.sequence.length() + input.tokens.size());
     check_tokens(input.tokens);
     const auto same = [&](const Input& other) { return &other.sequence == &input.sequence; };
     if (input.tokens.empty() || std::ranges::count_if(inputs, same) > 1) {

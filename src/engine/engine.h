@@ -59,6 +59,8 @@ class Engine {
 
   /// Throws unless the model has every one of these tokens.
   void check_tokens(std::span<const Token> tokens) const;
+  /// Throws unless a sequence of this many tokens fits. `what` names it in the error.
+  void check_length(std::string_view what, size_t tokens) const;
   /// Throws the error for logits that are NaN or infinite.
   [[noreturn]] void fail_on_logits() const;
 

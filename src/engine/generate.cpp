@@ -32,12 +32,7 @@ Reply generate(Engine& engine, Sequence& sequence, const Tokenizer& tokenizer,
                Progress& progress) {
   using End = Reply::End;
   if (request.prompt.empty()) fail("the prompt is empty; give some text to continue");
-  if (std::ssize(request.prompt) > engine.context()) {
-    fail("the prompt has {} tokens, but the context of {} holds {}; shorten it{}",
-         request.prompt.size(), engine.model().checkpoint.path.string(), engine.context(),
-         engine.context() < engine.model().manifest.context ? " or raise --ctx"
-                                                            : " or use another model");
-  }
+  engine.check_length("the prompt", request.prompt.size());
   Reply reply;
   read_prompt(engine, sequence, request.prompt, reply, progress);
   if (reply.end == End::Cancelled) return reply;

@@ -8,6 +8,16 @@
 
 namespace hearth {
 namespace fs = std::filesystem;
+namespace {
+
+// Older transformers saved these buffers, which follow from the configuration.
+bool is_saved_buffer(const TensorTable::value_type& tensor) {
+  const std::string& name = tensor.first;
+  return name.ends_with(".rotary_emb.inv_freq") || name.ends_with(".attn.bias") ||
+         name.ends_with(".attn.masked_bias");
+}
+
+}  // namespace
 
 Checkpoint Checkpoint::open(const fs::path& path) {
   if (!fs::is_directory(path)) {
@@ -23,6 +33,7 @@ Checkpoint Checkpoint::open(const fs::path& path) {
   const Family& family = family_of_config(config);
   Checkpoint checkpoint{path, true, std::string(family.name), Metadata(config.origin()),
                         read_safetensors_folder(path)};
+  std::erase_if(checkpoint.tensors, is_saved_buffer);
   checkpoint.metadata.set_string("general.architecture", checkpoint.architecture);
   family.translate(HfConfig(config, checkpoint));
   translate_generation_config(checkpoint);

@@ -64,6 +64,7 @@ void translate_gpt2(const HfConfig& config) {
   config.copy_size("block_count", "n_layer");
   config.copy_size("context_length", "n_positions");
   config.copy_size("attention.head_count", "n_head");
+  config.quotient("n_embd", "n_head");
   config.copy_size("feed_forward_length", "n_inner",
                    4 * config.copy_size("embedding_length", "n_embd"));
   config.copy_number("attention.layer_norm_epsilon", "layer_norm_epsilon", 1e-5);

@@ -20,6 +20,16 @@ void HfConfig::copy_number(std::string_view setting, std::string_view key, doubl
                                  json.find_number(key, 0, 1e30).value_or(fallback));
 }
 
+int64_t HfConfig::quotient(std::string_view key, std::string_view divisor_key) const {
+  const int64_t size = json.integer(key, 1, INT32_MAX);
+  const int64_t divisor = json.integer(divisor_key, 1, INT32_MAX);
+  if (size % divisor != 0) {
+    fail("{}: {} = {} is no multiple of {} = {}; correct it or download it again", json.origin(),
+         key, size, divisor_key, divisor);
+  }
+  return size / divisor;
+}
+
 void HfConfig::require_one_of(std::string_view key,
                               std::initializer_list<std::string_view> allowed) const {
   const auto value = json.find_string(key);
@@ -53,15 +63,15 @@ void translate_generation_config(Checkpoint& checkpoint) {
   if (!std::filesystem::exists(path)) return;
   const Metadata config = Metadata::from_json_file(path);
   Metadata& metadata = checkpoint.metadata;
-  const auto copy = [&](const std::string& setting, std::string_view key, double high) {
-    if (const auto value = config.find_number(key, 0, high)) {
+  const auto copy = [&](const std::string& setting, std::string_view key, double low, double high) {
+    if (const auto value = config.find_number(key, low, high)) {
       metadata.set_number("general.sampling." + setting, *value);
     }
   };
-  copy("temp", "temperature", 100);
-  copy("top_p", "top_p", 1);
-  copy("min_p", "min_p", 1);
-  copy("penalty_repeat", "repetition_penalty", 100);
+  copy("temp", "temperature", 0, 100);
+  copy("top_p", "top_p", 0, 1);
+  copy("min_p", "min_p", 0, 1);
+  copy("penalty_repeat", "repetition_penalty", 0.01, 100);
   if (const auto top_k = config.find_integer("top_k", -1, INT32_MAX)) {
     metadata.set_integer("general.sampling.top_k", std::max<int64_t>(*top_k, 0),
                          Metadata::Type::I32);

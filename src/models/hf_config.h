@@ -19,6 +19,8 @@ struct HfConfig {
   int64_t copy_size(std::string_view setting, std::string_view key,
                     std::optional<int64_t> fallback = std::nullopt) const;
   void copy_number(std::string_view setting, std::string_view key, double fallback) const;
+  /// One size divided by another. A remainder is refused.
+  int64_t quotient(std::string_view key, std::string_view divisor_key) const;
 
   // These refuse a value that changes the maths in a way that is not implemented. An absent key
   // passes.

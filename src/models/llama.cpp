@@ -58,6 +58,7 @@ class Llama final : public Architecture {
 };
 
 void translate_llama_or_mistral(const HfConfig& config) {
+  config.require_flag("mlp_bias", false);
   translate_llama(config);
   config.copy_size("feed_forward_length", "intermediate_size");
   if (config.json.string("model_type") == "mistral" && config.json.contains("sliding_window")) {
@@ -105,11 +106,12 @@ void translate_llama(const HfConfig& config, std::optional<int64_t> head_size) {
   config.copy_size("block_count", "num_hidden_layers");
   config.copy_size("context_length", "max_position_embeddings");
   config.copy_number("attention.layer_norm_rms_epsilon", "rms_norm_eps", 1e-6);
-  const int64_t width = config.copy_size("embedding_length", "hidden_size");
+  config.copy_size("embedding_length", "hidden_size");
   const int64_t heads = config.copy_size("attention.head_count", "num_attention_heads");
   config.copy_size("attention.head_count_kv", "num_key_value_heads", heads);
-  head_size =
-      config.copy_size("attention.key_length", "head_dim", head_size.value_or(width / heads));
+  if (!head_size && !config.json.contains("head_dim"))
+    head_size = config.quotient("hidden_size", "num_attention_heads");
+  head_size = config.copy_size("attention.key_length", "head_dim", head_size);
   config.copy_size("attention.value_length", "head_dim", head_size);
   translate_rope(config, *head_size);
 }

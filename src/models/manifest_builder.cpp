@@ -12,12 +12,6 @@ namespace {
 constexpr int max_layers = 4096;
 constexpr int max_width = 1 << 17;
 
-// Older transformers saved these buffers, which follow from the configuration.
-bool is_saved_buffer(std::string_view name) {
-  return name.ends_with(".rotary_emb.inv_freq") || name.ends_with(".attn.bias") ||
-         name.ends_with(".attn.masked_bias");
-}
-
 // A folder saved from the bare model has no prefix.
 std::string find_hf_prefix(const TensorTable& tensors) {
   for (const char* prefix : {"model.", "transformer."}) {
@@ -176,7 +170,7 @@ ScratchId ManifestBuilder::scratch(std::string_view name, int64_t items_per_row)
 
 void ManifestBuilder::check_all_used() const {
   for (const auto& [name, tensor] : checkpoint.tensors) {
-    if (used_.contains(name) || (checkpoint.is_folder && is_saved_buffer(name))) continue;
+    if (used_.contains(name)) continue;
     refuse(fmt::format("the tensor {} has no place in the {} architecture", printable(name),
                        family_.name));
   }
