@@ -1,0 +1,44 @@
+"""Fixtures that the comparisons with other programs share. `pytest -rP` shows their figures."""
+
+import os
+import shutil
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+import pytest
+from programs import LlamaCpp, RealModel
+
+sys.path.append(str(Path(__file__).parents[1] / "generate"))
+if source := os.environ.get("LLAMA_CPP_SOURCE"):
+    sys.path.insert(0, f"{source}/gguf-py")  # its converter needs its own version of the package
+
+
+def folder_in(variable: str) -> Path:
+    if not os.environ.get(variable):
+        pytest.skip(f"${variable} is not set")
+    return Path(os.environ[variable])
+
+
+@pytest.fixture(scope="session")
+def llama_cpp() -> LlamaCpp:
+    return LlamaCpp(folder_in("LLAMA_CPP_BIN"))
+
+
+@pytest.fixture(scope="session")
+def llama_cpp_source() -> Path:
+    return folder_in("LLAMA_CPP_SOURCE")
+
+
+@pytest.fixture(scope="session")
+def smollm2(tmp_path_factory: pytest.TempPathFactory) -> Iterator[RealModel]:
+    scratch = tmp_path_factory.mktemp("smollm2")
+    yield RealModel("HuggingFaceTB/SmolLM2-135M-Instruct", scratch)
+    shutil.rmtree(scratch)  # pytest would keep these gigabytes
+
+
+@pytest.fixture(scope="session")
+def gpt2(tmp_path_factory: pytest.TempPathFactory) -> Iterator[RealModel]:
+    scratch = tmp_path_factory.mktemp("gpt2")
+    yield RealModel("openai-community/gpt2", scratch)
+    shutil.rmtree(scratch)
