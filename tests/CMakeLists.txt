@@ -18,3 +18,10 @@ foreach(folder base formats hub text compute models engine cli)
     set_tests_properties(${folder} PROPERTIES ENVIRONMENT "RC_PARAMS=seed=1")
   endif()
 endforeach()
+
+if(NOT HEARTH_COMPUTE_ONLY)
+  # It takes the engine to run a model, and the command line is tested through the program itself.
+  target_link_libraries(test_models PRIVATE hearth_engine)
+  add_dependencies(test_cli hearth)
+  target_compile_definitions(test_cli PRIVATE HEARTH_PROGRAM="$<TARGET_FILE:hearth>")
+endif()

@@ -1,0 +1,166 @@
+#include <cmath>
+#include <numeric>
+
+#include "support/loaded_model.h"
+
+namespace hearth::test {
+namespace {
+
+constexpr double full_tolerance = 1e-4;
+
+std::vector<double> log_softmax(std::span<const float> logits) {
+  double total = 0;
+  for (const double logit : logits) total += std::exp(logit);
+  std::vector<double> result;
+  for (const double logit : logits) result.push_back(logit - std::log(total));
+  return result;
+}
+
+/// KL(reference || logits) at each position.
+std::vector<double> divergences(std::span<const float> reference, std::span<const float> logits,
+                                size_t vocabulary) {
+  std::vector<double> all;
+  for (size_t start = 0; start < logits.size(); start += vocabulary) {
+    const std::vector<double> p = log_softmax(reference.subspan(start, vocabulary));
+    const std::vector<double> q = log_softmax(logits.subspan(start, vocabulary));
+    double& total = all.emplace_back();
+    for (size_t i = 0; i < vocabulary; ++i) total += std::exp(p[i]) * (p[i] - q[i]);
+  }
+  return all;
+}
+
+class Architectures : public testing::TestWithParam<const char*> {
+ protected:
+  double error_of(const fs::path& path) const {
+    LoadedModel loaded(path);
+    return tiny.error_of(loaded.logits_of(tokens), loaded.vocabulary());
+  }
+
+  const TempDir dir;
+  const TinyModel tiny{GetParam()};
+  const fs::path folder = tiny.write(dir.path() / "model");
+  const std::vector<Token> tokens = tiny_tokens();
+};
+
+TEST_P(Architectures, MatchTransformersInStepsOfAnySize) {
+  for (const char* device : {"reference", "cpu"}) {
+    LoadedModel loaded(folder, {device, Precision::Full, 2});
+    for (const size_t chunk : {80, 1, 7, 33}) {
+      EXPECT_LT(tiny.error_of(loaded.logits_of(tokens, chunk), loaded.vocabulary()), full_tolerance)
+          << device << ", " << chunk << " tokens at a time";
+    }
+  }
+}
+
+TEST_P(Architectures, MatchTransformersWhenOnlyTheLastRowNeedsLogits) {
+  for (const char* device : {"reference", "cpu"}) {
+    LoadedModel loaded(folder, {device, Precision::Full, 2});
+    for (const size_t unwanted : {1, 50, 77}) {
+      const auto sequence = loaded.engine.open_sequence();
+      loaded.engine.forward({*sequence, std::span(tokens).first(unwanted), Input::Logits::None});
+      loaded.engine.forward({*sequence, std::span(tokens).subspan(unwanted), Input::Logits::Last});
+      EXPECT_LT(tiny.error_of(loaded.engine.logits(), loaded.vocabulary(), 79), full_tolerance)
+          << device << ", after " << unwanted << " tokens";
+    }
+  }
+}
+
+TEST_P(Architectures, MatchTransformersAsGguf) {
+  const fs::path file = converted(folder, "f32");
+  EXPECT_LT(error_of(file), full_tolerance);
+  EXPECT_LT(error_of(converted(file, "f32")), full_tolerance);  // no row is permuted twice
+  for (const fs::path& part : split_gguf(file, 3)) EXPECT_LT(error_of(part), full_tolerance);
+}
+
+TEST_P(Architectures, AreCloseAtFastPrecision) {
+  for (const fs::path& path : {folder, converted(folder, "q8_0"), converted(folder, "q4_k_m")}) {
+    const std::vector<float> full = LoadedModel(path).logits_of(tokens);
+    LoadedModel fast(path, {"cpu", Precision::Fast, 1});
+    for (const size_t chunk : {80, 1}) {
+      std::vector<double> kl = divergences(full, fast.logits_of(tokens, chunk), fast.vocabulary());
+      if (path != folder && fast.model.manifest.experts > 0) {
+        // Integer activations can tip a near tie between two experts, which changes a few rows.
+        std::ranges::sort(kl);
+        kl.resize(kl.size() - 4);
+      }
+      EXPECT_LT(std::reduce(kl.begin(), kl.end()) / static_cast<double>(kl.size()), 2e-3)
+          << path << ", " << chunk << " tokens at a time";
+    }
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Tiny, Architectures, testing::ValuesIn(TinyModel::names));
+
+struct Setting {
+  const char* model;
+  const char* key;
+  const char* json;
+  const char* complaint = "";
+};
+
+// Otherwise the tests above would pass without the feature.
+TEST(TinyModels, DependOnEachOfTheirSettings) {
+  const TempDir dir;
+  for (const Setting& setting : {
+           Setting{"llama", "rope_scaling", "null"},
+           {"llama", "rope_theta", "600"},
+           {"llama", "rms_norm_eps", "1e-6"},
+           {"llama-biases", "rope_parameters", R"({"rope_theta": 2000})"},
+           {"llama-biases", "tie_word_embeddings", "true"},
+           {"mistral", "sliding_window", "25"},
+           {"qwen2", "rope_scaling", R"({"type": "yarn", "factor": 4})"},
+           {"qwen3", "rope_parameters", R"({"rope_theta": 1e6})"},
+           {"qwen3moe", "norm_topk_prob", "false"},
+           {"qwen3moe-stacked", "norm_topk_prob", "true"},
+           {"gpt2", "layer_norm_epsilon", "1e-5"},
+       }) {
+    TinyModel tiny(setting.model);
+    LoadedModel loaded(tiny.set(setting.key, setting.json).write(dir.path() / "model"));
+    EXPECT_GT(tiny.error_of(loaded.logits_of(tiny_tokens()), loaded.vocabulary()),
+              100 * full_tolerance)
+        << setting.model << ": " << setting.key;
+  }
+}
+
+TEST(Folders, WithSettingsThatAreAbsurdOrNotImplementedAreRefusedByName) {
+  const TempDir dir;
+  for (const Setting& setting : {
+           Setting{"llama", "hidden_act", R"("gelu")", "hidden_act"},
+           {"llama", "rope_scaling", R"({"type": "dynamic", "factor": 2})", "dynamic"},
+           {"llama", "partial_rotary_factor", "0.5", "partial_rotary_factor"},
+           {"llama", "tie_word_embeddings", "false", "lm_head.weight"},
+           {"llama", "num_attention_heads", "0", "num_attention_heads"},
+           {"llama", "num_attention_heads", "128", "hidden_size"},
+           {"llama", "num_key_value_heads", "3", "evenly"},
+           {"llama", "num_hidden_layers", "2000000000", "block_count"},
+           {"llama", "num_hidden_layers", "3", "model.layers.2.input_layernorm.weight is missing"},
+           {"llama", "num_hidden_layers", "1", "has no place"},
+           {"llama", "head_dim", "100000", "head size"},
+           {"llama", "rms_norm_eps", "-1", "rms_norm_eps"},
+           {"llama-biases", "mlp_bias", "true", "mlp_bias"},
+           {"qwen2", "use_sliding_window", "true", "use_sliding_window"},
+           {"qwen3moe", "mlp_only_layers", "[0]", "mlp_only_layers"},
+           {"qwen3moe", "num_experts_per_tok", "7", "expert_used_count"},
+           {"gpt2", "n_head", "5", "n_head"},
+           {"gpt2", "n_positions", "64", "wpe.weight has the shape"},
+           {"gpt2", "scale_attn_by_inverse_layer_idx", "true", "scale_attn_by_inverse_layer_idx"},
+       }) {
+    const fs::path folder =
+        TinyModel(setting.model).set(setting.key, setting.json).write(dir.path() / "model");
+    EXPECT_ERROR(Model(Checkpoint::open(folder)), setting.complaint) << setting.key;
+  }
+}
+
+TEST(Folders, MayLackThePrefixAndHoldSavedBuffers) {
+  const TempDir dir;
+  TinyModel tiny("gpt2");
+  for (auto& weights : tiny.tensors) weights.name.erase(0, weights.name.find('.') + 1);
+  const size_t real_tensors = tiny.tensors.size();
+  tiny.tensors.push_back({"h.0.attn.bias", DType::F32, "model.safetensors", {2}, {1, 0}});
+  LoadedModel loaded(tiny.write(dir.path() / "model"));
+  EXPECT_LT(tiny.error_of(loaded.logits_of(tiny_tokens()), loaded.vocabulary()), full_tolerance);
+  EXPECT_EQ(loaded.model.checkpoint.tensors.size(), real_tensors);  // which `info` counts
+}
+
+}  // namespace
+}  // namespace hearth::test

@@ -1,0 +1,89 @@
+#include <cmath>
+
+#include "support/loaded_model.h"
+#include "text/tokenizer.h"
+
+namespace hearth::test {
+namespace {
+
+using enum DType;
+
+std::string bytes_in(const fs::path& path) {
+  return read_file(path, 100'000'000);
+}
+
+// The types are those that llama-quantize chooses.
+TEST(Convert, GivesEachTensorTheTypeOfItsMix) {
+  struct Expected {
+    const char* mix;
+    DType plain, output, last_value, narrow, last_narrow;
+  };
+  const std::vector<Expected> table = {
+      {"f32", F32, F32, F32, F32, F32},         {"f16", F16, F16, F16, F16, F16},
+      {"bf16", BF16, BF16, BF16, BF16, BF16},   {"q8_0", Q8_0, Q8_0, Q8_0, Q8_0, Q8_0},
+      {"q6_k", Q6_K, Q6_K, Q6_K, Q8_0, Q8_0},   {"q5_k_m", Q5_K, Q6_K, Q6_K, Q5_1, Q8_0},
+      {"q5_k_s", Q5_K, Q6_K, Q5_K, Q5_1, Q5_1}, {"q5_1", Q5_1, Q6_K, Q5_1, Q5_1, Q5_1},
+      {"q5_0", Q5_0, Q6_K, Q5_0, Q5_0, Q5_0},   {"q4_k_m", Q4_K, Q6_K, Q6_K, Q5_0, Q8_0},
+      {"q4_1", Q4_1, Q6_K, Q4_1, Q4_1, Q4_1},   {"q4_0", Q4_0, Q6_K, Q4_0, Q4_0, Q4_0},
+  };
+  ASSERT_EQ(table.size(), all_mixes().size());
+  const TempDir dir;
+  const fs::path folder = TinyModel("qwen3moe").write(dir.path() / "model");
+  for (const Expected& expected : table) {
+    const TensorTable tensors = read_gguf(converted(folder, expected.mix)).tensors;
+    for (const auto& [name, type] : std::map<std::string, DType>{
+             {"token_embd.weight", expected.plain},
+             {"blk.0.attn_v.weight", expected.plain},
+             {"blk.1.ffn_up_exps.weight", expected.plain},
+             {"output.weight", expected.output},
+             {"blk.1.attn_v.weight", expected.last_value},
+             {"blk.0.ffn_down_exps.weight", expected.narrow},
+             {"blk.1.ffn_down_exps.weight", expected.last_narrow},
+             {"blk.0.ffn_gate_inp.weight", F32},
+             {"blk.0.attn_q_norm.weight", F32},
+         }) {
+      EXPECT_EQ(tensors.at(name).type_name, info(type).name) << expected.mix << " " << name;
+    }
+  }
+}
+
+TEST(Convert, KeepsRowsThatFillNoBlockInFloats) {
+  const TempDir dir;
+  const fs::path folder = TinyModel("gpt2").write(dir.path() / "model");
+  const TensorTable tensors = read_gguf(converted(folder, "q4_k_m")).tensors;
+  EXPECT_EQ(tensors.at("blk.0.attn_qkv.weight").type, F16);   // 48 wide
+  EXPECT_EQ(tensors.at("blk.0.ffn_down.weight").type, Q5_0);  // 192 wide
+  EXPECT_EQ(tensors.at("position_embd.weight").type, F32);
+}
+
+TEST(Convert, WritesTheSameBytesOnAnyNumberOfThreadsAndFromItsOwnOutput) {
+  const TempDir dir;
+  const fs::path folder = TinyModel("qwen3moe").write(dir.path() / "model");
+  const fs::path file = converted(folder, "q4_k_m");
+  EXPECT_TRUE(bytes_in(converted(folder, "q4_k_m", 3)) == bytes_in(file));
+  EXPECT_TRUE(bytes_in(converted(file, "q4_k_m")) == bytes_in(file));
+}
+
+TEST(Convert, KeepsTheTokenizer) {
+  const TempDir dir;
+  for (const char* name : {"llama", "mistral"}) {
+    const fs::path folder = TinyModel(name).write(dir.path() / name);
+    const auto ids = [](const fs::path& path) {
+      return Tokenizer(Checkpoint::open(path).vocabulary()).encode("The fire,  2024 你好</s>");
+    };
+    EXPECT_EQ(ids(converted(folder, "f16")), ids(folder));
+  }
+}
+
+TEST(Convert, RefusesWeightsThatItCannotWrite) {
+  const TempDir dir;
+  TinyModel tiny("qwen2");
+  for (const float value : {NAN, INFINITY, 1e6F}) {
+    tiny.tensor("lm_head.weight").values.back() = value;
+    EXPECT_ERROR(converted(tiny.write(dir.path() / "model"), "f16"), "output.weight");
+    EXPECT_EQ(std::distance(fs::directory_iterator(dir.path()), {}), 1);
+  }
+}
+
+}  // namespace
+}  // namespace hearth::test

@@ -1,0 +1,165 @@
+#include "support/tiny_model.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <fstream>
+#include <map>
+#include <sstream>
+
+#include "base/strings.h"
+#include "compute/random.h"
+#include "formats/codec.h"
+#include "formats/gguf_writer.h"
+#include "support/helpers.h"
+
+namespace hearth::test {
+namespace {
+
+// These three follow tests/generate/tiny_models.py.
+constexpr int kept_columns = 32;
+constexpr int column_stride = 15;
+
+uint64_t random_bits(uint64_t stream, uint64_t index) {
+  return mix_bits((stream << 32) + index);
+}
+
+std::string read_tiny_file(const std::string& model, const char* file) {
+  return read_file(fixture("models/tiny") / model / file, 1'000'000);
+}
+
+TinyModel::Weights make_weights(const std::string& line, uint64_t stream) {
+  TinyModel::Weights weights;
+  std::istringstream fields(line);
+  std::string type;
+  double centre = 0;
+  double spread = 0;
+  fields >> weights.name >> type >> weights.shard >> centre >> spread;
+  weights.type = std::ranges::find(all_dtypes(), type, &DTypeInfo::name)->type;
+  int64_t count = 1;
+  for (int64_t size = 0; fields >> size; count *= size) weights.dimensions.push_back(size);
+  for (int64_t i = 0; i < count; ++i) {
+    const double uniform = static_cast<double>(random_bits(stream, i) >> 48) / 32768 - 1;
+    weights.values.push_back(static_cast<float>(centre + spread * uniform));
+  }
+  return weights;
+}
+
+struct Shard {
+  std::vector<std::string> entries;
+  std::string data;
+
+  void add(const TinyModel::Weights& weights) {
+    const size_t start = data.size();
+    data.resize(start + byte_size(weights.type, std::ssize(weights.values)));
+    encode(weights.type, weights.values, std::as_writable_bytes(std::span(data)).subspan(start));
+    std::vector<std::string> sizes;
+    for (const int64_t size : weights.dimensions) sizes.push_back(std::to_string(size));
+    entries.push_back(fmt::format(R"("{}":{{"dtype":"{}","shape":[{}],"data_offsets":[{},{}]}})",
+                                  weights.name, info(weights.type).name, join(sizes, ","), start,
+                                  data.size()));
+  }
+
+  void write(const fs::path& path) const {
+    const std::string header = fmt::format("{{{}}}", join(entries, ","));
+    const uint64_t size = header.size();
+    std::ofstream(path).write(reinterpret_cast<const char*>(&size), sizeof size) << header << data;
+  }
+};
+
+}  // namespace
+
+TinyModel::TinyModel(const std::string& model_name)
+    : name(model_name), config(read_tiny_file(name, "config.json")) {
+  std::istringstream lines(read_tiny_file(name, "tensors.txt"));
+  std::string line;
+  lines >> line >> tokenizer >> std::ws;
+  while (std::getline(lines, line)) tensors.push_back(make_weights(line, tensors.size() + 1));
+}
+
+TinyModel::Weights& TinyModel::tensor(std::string_view tensor_name) {
+  const auto found = std::ranges::find(tensors, tensor_name, &Weights::name);
+  if (found == tensors.end()) fail("{} has no tensor {}", name, tensor_name);
+  return *found;
+}
+
+TinyModel& TinyModel::set(std::string_view key, std::string_view json) {
+  config.insert(config.rfind('}'), fmt::format(R"(,"{}":{})", key, json));  // the last one counts
+  return *this;
+}
+
+fs::path TinyModel::write(const fs::path& folder) const {
+  fs::remove_all(folder);
+  fs::copy(fixture("text/tokenizers") / tokenizer, folder);
+  std::ofstream(folder / "config.json") << config;
+  std::map<std::string, Shard> shards;
+  std::vector<std::string> places;
+  for (const Weights& weights : tensors) {
+    shards[weights.shard].add(weights);
+    places.push_back(fmt::format(R"("{}":"{}")", weights.name, weights.shard));
+  }
+  for (const auto& [file, shard] : shards) shard.write(folder / file);
+  if (shards.size() > 1) {
+    std::ofstream(folder / "model.safetensors.index.json")
+        << fmt::format(R"({{"weight_map":{{{}}}}})", join(places, ","));
+  }
+  return folder;
+}
+
+double TinyModel::error_of(std::span<const float> logits, int vocabulary, int first) const {
+  const std::string bytes = read_tiny_file(name, "logits.f32");
+  std::vector<float> expected(bytes.size() / sizeof(float));
+  std::memcpy(expected.data(), bytes.data(), bytes.size());
+  if (logits.size() != (expected.size() / kept_columns - first) * vocabulary) return INFINITY;
+  float largest = 0;
+  float worst = 0;
+  for (size_t i = size_t{kept_columns} * first; i < expected.size(); ++i) {
+    const size_t position = i / kept_columns;
+    const size_t token = (position + i % kept_columns * column_stride) % vocabulary;
+    const float found = logits[(position - first) * vocabulary + token];
+    if (!std::isfinite(found)) return INFINITY;
+    largest = std::max(largest, std::abs(expected[i]));
+    worst = std::max(worst, std::abs(found - expected[i]));
+  }
+  return worst / largest;
+}
+
+std::vector<int32_t> tiny_tokens(int count, uint64_t stream) {
+  constexpr int ordinary_tokens = 477;  // of the smallest tokenizer
+  std::vector<int32_t> tokens(count);
+  for (int i = 0; i < count; ++i)
+    tokens[i] = static_cast<int32_t>(random_bits(stream, i) % ordinary_tokens);
+  return tokens;
+}
+
+void write_gguf(const fs::path& path, const Metadata& metadata, const TensorTable& tensors) {
+  std::vector<TensorEntry> entries;
+  for (const auto& [name, tensor] : tensors) entries.push_back({name, *tensor.type, tensor.shape});
+  GgufWriter writer(path, metadata, entries);
+  for (const auto& [name, tensor] : tensors) writer.append(tensor.data.bytes());
+  writer.commit();
+}
+
+std::vector<fs::path> split_gguf(const fs::path& whole, int parts) {
+  const Gguf source = read_gguf(whole);
+  std::vector<TensorTable> tables(parts);
+  for (int index = 0; const auto& entry : source.tensors) tables[index++ % parts].insert(entry);
+  std::vector<fs::path> paths;
+  for (int part = 0; part < parts; ++part) {
+    // The writer leaves out split.*, so those keys go in misspelt and are mended afterwards.
+    Metadata metadata = part == 0 ? source.metadata : Metadata();
+    metadata.set_integer("splat.no", part, Metadata::Type::U16);
+    metadata.set_integer("splat.count", parts, Metadata::Type::U16);
+    metadata.set_integer("splat.tensors.count", std::ssize(source.tensors), Metadata::Type::I32);
+    const fs::path& path = paths.emplace_back(
+        whole.parent_path() /
+        fmt::format("{}-{:05}-of-{:05}.gguf", whole.stem().string(), part + 1, parts));
+    write_gguf(path, metadata, tables[part]);
+    std::string bytes = read_file(path, 100'000'000);
+    for (int key = 0; key < 3; ++key) bytes.replace(bytes.find("splat."), 6, "split.");
+    std::ofstream(path) << bytes;
+  }
+  return paths;
+}
+
+}  // namespace hearth::test

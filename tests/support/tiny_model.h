@@ -1,0 +1,53 @@
+#pragma once
+
+#include <functional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/file.h"
+#include "formats/gguf.h"
+
+namespace hearth::test {
+
+/// One of the models that tests/generate/tiny_models.py describes. A test may change its parts
+/// before writing it.
+struct TinyModel {
+  struct Weights {
+    std::string name;
+    DType type;
+    std::string shard;
+    std::vector<int64_t> dimensions;  // slowest first
+    std::vector<float> values;
+  };
+
+  static constexpr const char* names[] = {"llama", "llama-biases", "mistral",          "qwen2",
+                                          "qwen3", "qwen3moe",     "qwen3moe-stacked", "gpt2"};
+
+  explicit TinyModel(const std::string& model_name);
+
+  Weights& tensor(std::string_view tensor_name);
+  /// Overrides a top-level key of config.json.
+  TinyModel& set(std::string_view key, std::string_view json);
+  /// Writes a Hugging Face folder, and returns its path.
+  fs::path write(const fs::path& folder) const;
+
+  /// max |difference| / max |expected| against transformers, for the logits of tiny_tokens() from
+  /// position `first` on.
+  double error_of(std::span<const float> logits, int vocabulary, int first = 0) const;
+
+  std::string name;
+  std::string tokenizer;
+  std::string config;
+  std::vector<Weights> tensors;
+};
+
+/// Ids that every tiny model has. The defaults give those that transformers read.
+std::vector<int32_t> tiny_tokens(int count = 80, uint64_t stream = 0);
+
+void write_gguf(const fs::path& path, const Metadata& metadata, const TensorTable& tensors);
+
+/// Writes a GGUF file again as STEM-0000N-of-0000M.gguf, and returns the parts' paths.
+std::vector<fs::path> split_gguf(const fs::path& whole, int parts);
+
+}  // namespace hearth::test
