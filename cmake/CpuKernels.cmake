@@ -23,6 +23,11 @@ function(add_kernels isa register_bytes feature)
   target_compile_definitions(kernels_${isa} PRIVATE HEARTH_ISA=${isa}
                                                     HEARTH_REGISTER_BYTES=${register_bytes})
   target_compile_options(kernels_${isa} PRIVATE -O2 -fno-math-errno -fno-exceptions ${ARGN})
+  if(HEARTH_SANITIZE)
+    # Unrolled, with a check at every access, the kernels take many minutes to compile.
+    target_compile_options(kernels_${isa} PRIVATE -Og -fno-inline
+                                                  -fno-sanitize-address-use-after-scope)
+  endif()
   target_sources(hearth_compute PRIVATE $<TARGET_OBJECTS:kernels_${isa}>)
   string(TOUPPER ${isa} name)
   target_compile_definitions(cpu_driver PRIVATE HEARTH_HAS_${name})

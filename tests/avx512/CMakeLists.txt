@@ -3,7 +3,7 @@
 add_library(emulated_avx512 OBJECT ${kernel_sources})
 target_include_directories(emulated_avx512 PRIVATE . ${PROJECT_SOURCE_DIR}/src)
 target_compile_definitions(emulated_avx512 PRIVATE HEARTH_ISA=emulated HEARTH_REGISTER_BYTES=64)
-target_compile_options(emulated_avx512 PRIVATE -fno-exceptions -Wno-psabi
+target_compile_options(emulated_avx512 PRIVATE -Og -fno-exceptions -Wno-psabi
                        "SHELL:-include \"${CMAKE_CURRENT_SOURCE_DIR}/immintrin.h\"")
 
 add_executable(test_avx512 ../compute/conformance_test.cpp)
