@@ -15,3 +15,8 @@ else()
   find_package(rapidcheck REQUIRED)
   target_link_libraries(test_frameworks INTERFACE GTest::gmock GTest::gtest_main rapidcheck)
 endif()
+
+if(HEARTH_SANITIZE)
+  # Optimizing the frameworks' templates, instrumented, takes minutes.
+  add_compile_options(-O0)
+endif()
