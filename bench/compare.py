@@ -170,7 +170,8 @@ def format_row(model: Path, row: Row) -> str:
     figures = [
         f"{value:.1f}" if value < 100 else f"{value:.0f}" for value in (row.ours, row.theirs)
     ]
-    return f"| {model.stem} | {row.test} | {' | '.join(figures)} | {row.ours / row.theirs:.2f} | {shares} |"
+    cells = [model.stem, row.test, *figures, f"{row.ours / row.theirs:.2f}", shares]
+    return f"| {' | '.join(cells)} |"
 
 
 def main() -> None:

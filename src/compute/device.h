@@ -12,14 +12,15 @@ namespace hearth {
 
 enum class Precision {
   Full,  // activations, keys and values in float32
-  Fast,  // activations may be quantized, and keys and values are float16
+  Fast,  // products may round their inputs to 8 or 16 bits; keys and values are float16
 };
 
 /// The best that the hardware does, each second, when it does nothing else.
 struct HardwareLimits {
   double bytes_read = 0;  // streaming through at least 1 GiB
-  double integer_multiply_adds = 0;
-  double float_multiply_adds = 0;
+  double multiply_adds_8_bit = 0;
+  double multiply_adds_16_bit = 0;  // those of floats, where it has none
+  double multiply_adds_float = 0;
 };
 
 /// A run of operations that its device can replay.

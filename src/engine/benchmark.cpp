@@ -95,7 +95,7 @@ Rates best_possible_rates(const Engine& engine, const BenchmarkOptions& options,
     bytes += mean_keys(slot, options.depth, options.decoded_tokens) *
              static_cast<double>(engine.device().kv_page_bytes(slot.shape)) / page_tokens;
     seconds += mean_keys(slot, options.depth, options.prompt_tokens) * 2 * slot.query_heads *
-               slot.shape.head_size / limits.float_multiply_adds;
+               slot.shape.head_size / limits.multiply_adds_float;
   }
   for (const WeightEntry& weight : manifest.weights) {
     if (weight.role == Role::Lookup || weight.role == Role::Vector || weight.role == Role::Derived)
@@ -107,8 +107,9 @@ Rates best_possible_rates(const Engine& engine, const BenchmarkOptions& options,
         weight.role == Role::Output ||
         (weight.layer + 1 == manifest.layers && weight.name.find(".ffn_") != std::string::npos);
     if (last_row_only) products /= std::max(options.prompt_tokens, 1);
-    const bool integers = precision == Precision::Fast && is_quantized(weight.stored.type);
-    seconds += products / (integers ? limits.integer_multiply_adds : limits.float_multiply_adds);
+    const double fast_rate =
+        is_quantized(weight.stored.type) ? limits.multiply_adds_8_bit : limits.multiply_adds_16_bit;
+    seconds += products / (precision == Precision::Fast ? fast_rate : limits.multiply_adds_float);
   }
   return {1 / seconds, limits.bytes_read / bytes};
 }

@@ -76,6 +76,8 @@ inline uint32_t round_to_bf16(float x) {
 #define _mm512_cvtepi8_epi32 emulation::convert_lanes<__m512i, int32_t, int8_t>
 #define _mm512_cvtepu16_epi32 emulation::convert_lanes<__m512i, int32_t, uint16_t>
 #define _mm512_cvtepi32_epi8 emulation::convert_lanes<__m128i, int8_t, int32_t>
+#undef _mm512_cvtepi32_epi16
+#define _mm512_cvtepi32_epi16 emulation::convert_lanes<__m256i, int16_t, int32_t>
 #define _mm512_cvtph_ps emulation::convert_lanes<__m512, float, _Float16>
 #define _mm512_cvtps_ph(x, to_nearest) emulation::convert_lanes<__m256i, _Float16, float>(x)
 #define _mm512_cvtneps_pbh(x) \

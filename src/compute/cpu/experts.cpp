@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <utility>
 
@@ -40,8 +39,16 @@ class ExpertStage {
         starts_(op.up->shape.matrices),
         picks_(op.out.count +
                (token_tile - 1) * std::min<int64_t>(op.out.count, op.up->shape.matrices)),
-        input_(context, context.precision, slots(), std::array{op.gate, op.up}),
-        hidden_(context, context.precision, slots(), std::array{op.down}) {
+        input_(context, slots(), op.in.width),
+        hidden_(context, slots(), hidden_width_) {
+    for (const bool by_dots : {true, op.in.count <= max_decoding_rows}) {
+      const auto form = [&](const Weight* weight) {
+        return form_for(context.kernels, context.precision, weight->type, by_dots);
+      };
+      input_.add(form(op.gate));
+      input_.add(form(op.up));
+      hidden_.add(form(op.down));
+    }
     widen_.reserve(std::min<int64_t>(op.out.count, op.up->shape.matrices));
     narrow_.reserve(widen_.capacity());
     context.operand.reserve(std::max(input_.bytes(), hidden_.bytes()));
@@ -96,7 +103,7 @@ class ExpertStage {
   }
 
   void add_products(int matrix, int rows) {
-    const bool by_dots = rows <= max_decoding_rows;
+    const bool by_dots = std::min(rows, op_.in.count) <= max_decoding_rows;
     widen_.push_back({.weight = &host(*op_.up),
                       .gate = &host(*op_.gate),
                       .matrix = matrix,
@@ -104,6 +111,7 @@ class ExpertStage {
                       .first_row = used_slots_,
                       .rows = rows,
                       .by_dots = by_dots,
+                      .precision = context_.precision,
                       .out = hidden_row(used_slots_),
                       .out_stride = hidden_width_});
     narrow_.push_back({.weight = &host(*op_.down),
@@ -111,6 +119,7 @@ class ExpertStage {
                        .first_row = used_slots_,
                        .rows = rows,
                        .by_dots = by_dots,
+                       .precision = context_.precision,
                        .out = host(op_.out.data),
                        .out_stride = op_.out.stride,
                        .out_rows = &picks_[used_slots_]});

@@ -23,7 +23,7 @@ std::vector<Kernels> runnable_kernels() {
     Kernels with_bf16 = avx512::kernels;
     with_bf16.name = "avx512-bf16";
     found.push_back(without_bf16);
-    // On Intel's cores the bfloat16 product is slower than the float one that it would replace.
+    // Intel's cores run the bfloat16 product at a lower rate than the 16-bit integer one.
     if (cpu.avx512_bf16) found.insert(cpu.is_amd ? found.begin() : found.end(), with_bf16);
   }
 #endif

@@ -39,15 +39,21 @@ struct alignas(64) QuantizedSpan {
 };
 
 /// The forms in which a product can take its activations.
-enum class Form { Float, Bf16, Quantized };
+enum class Form {
+  Float,
+  Quantized,  // for quantized weights
+  Int16,      // for float weights in a prompt: twice the rate of floats, at about float16's error
+  Bf16,       // the same for bfloat16 weights, which then need no conversion
+};
 
 /// Rows of activations, in the forms that were asked for. Float rows are padded with zeros to a
 /// whole number of 32.
 struct Operand {
   int rows;
   int width;
-  int stride;  // of `floats` and of `bf16_pairs`
+  int stride;  // of `floats` and of both kinds of pairs
   float* floats;
+  uint32_t* int16_pairs;
   uint32_t* bf16_pairs;
   QuantizedSpan* spans;  // [tile][span][row in tile]
 };
@@ -109,7 +115,8 @@ struct Kernels {
   void (*normalize)(const float* x, int width, const NormArguments& norm, float* out);
   /// Writes every token_tile-th span of `out`.
   void (*quantize)(const float* x, int width, QuantizedSpan* out);
-  /// Null where products on bfloat16 activations are absent or no faster than on floats.
+  /// These two are null where their products are absent, or no faster than those on floats.
+  void (*round_to_int16)(const float* x, int width, uint32_t* pairs);
   void (*round_to_bf16)(const float* x, int width, uint32_t* pairs);
   /// x = activation(x), over whole vectors.
   void (*activate)(Activation activation, float* x, int width);
@@ -129,7 +136,7 @@ struct Kernels {
   /// Reads memory in interleaved streams, prefetching unless the distance is 0. Returns a checksum.
   int32_t (*stream)(const std::byte* data, size_t bytes, int streams, size_t prefetch_distance);
   /// Multiplies in registers as fast as it can, and returns how many multiply-adds that was.
-  double (*spin)(bool integers, int rounds);
+  double (*spin)(Form form, int rounds);
 };
 
 }  // namespace hearth::cpu

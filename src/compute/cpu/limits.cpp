@@ -42,17 +42,16 @@ double read_bandwidth(const Kernels& kernels, ThreadPool& pool) {
   return best * piece;
 }
 
-double multiply_adds(const Kernels& kernels, ThreadPool& pool, bool integers) {
+double multiply_adds(const Kernels& kernels, ThreadPool& pool, Form form) {
   const int rounds = 30'000 * pool.threads();
-  return kernels.spin(integers, rounds) *
-         best_rate(pool, [&](int) { kernels.spin(integers, rounds); });
+  return kernels.spin(form, rounds) * best_rate(pool, [&](int) { kernels.spin(form, rounds); });
 }
 
 }  // namespace
 
 HardwareLimits measure_limits(const Kernels& kernels, ThreadPool& pool) {
-  return {read_bandwidth(kernels, pool), multiply_adds(kernels, pool, true),
-          multiply_adds(kernels, pool, false)};
+  return {read_bandwidth(kernels, pool), multiply_adds(kernels, pool, Form::Quantized),
+          multiply_adds(kernels, pool, Form::Int16), multiply_adds(kernels, pool, Form::Float)};
 }
 
 }  // namespace hearth::cpu

@@ -30,6 +30,7 @@ Operand rows_of(Operand operand, int first, int count) {
   const size_t offset = static_cast<size_t>(first) * operand.stride;
   operand.rows = count;
   if (operand.floats != nullptr) operand.floats += offset;
+  if (operand.int16_pairs != nullptr) operand.int16_pairs += offset;
   if (operand.bf16_pairs != nullptr) operand.bf16_pairs += offset;
   if (operand.spans != nullptr)
     operand.spans += first * divide_up<int64_t>(operand.width, span_size);
@@ -61,9 +62,6 @@ struct Tile {
 
 void compute(const Kernels& kernels, const Multiplication& m, const Tensor& weight,
              const Operand& operand, const Tile& tile, float* sums) {
-  Form form = Form::Float;
-  if (operand.spans != nullptr && is_quantized(weight.type)) form = Form::Quantized;
-  if (operand.bf16_pairs != nullptr && weight.type == DType::BF16 && !m.by_dots) form = Form::Bf16;
   const size_t row_bytes = weight.row_bytes();
   const Product product{
       .type = weight.type,
@@ -71,7 +69,7 @@ void compute(const Kernels& kernels, const Multiplication& m, const Tensor& weig
       .row_bytes = row_bytes,
       .count = tile.columns,
       .in = rows_of(operand, m.first_row + tile.first_row, tile.rows),
-      .form = form,
+      .form = form_for(kernels, m.precision, weight.type, m.by_dots),
       .out = sums,
       .out_stride = tile.stride()};
   (m.by_dots ? kernels.dot_product : kernels.panel_product)(product);
@@ -114,35 +112,42 @@ void run_task(const Kernels& kernels, const Multiplication& m, const Operand& op
 
 }  // namespace
 
-OperandLayout::OperandLayout(Context& context, Precision precision, int rows,
-                             std::span<const Weight* const> weights)
-    : rows_(round_up(rows, token_tile)) {
-  const bool fast = precision == Precision::Fast;
-  for (const Weight* weight : weights) {
-    if (weight == nullptr) continue;
-    width_ = static_cast<int>(weight->shape.columns);
-    if (fast && is_quantized(weight->type)) {
-      span_bytes_ = sizeof(QuantizedSpan) * rows_ * divide_up(width_, span_size);
-      continue;
-    }
-    float_bytes_ = sizeof(float) * rows_ * operand_stride(width_);
-    if (fast && weight->type == DType::BF16 && context.kernels.round_to_bf16 != nullptr) {
-      bf16_bytes_ = float_bytes_;
-    }
+Form form_for(const Kernels& kernels, Precision precision, DType type, bool by_dots) {
+  if (precision == Precision::Full) return Form::Float;
+  if (is_quantized(type)) return Form::Quantized;
+  if (by_dots) return Form::Float;
+  if (type == DType::BF16 && kernels.round_to_bf16 != nullptr) return Form::Bf16;
+  return kernels.round_to_int16 != nullptr ? Form::Int16 : Form::Float;
+}
+
+OperandLayout::OperandLayout(Context& context, int rows, int width)
+    : rows_(round_up(rows, token_tile)), width_(width) {
+  context.reserve_for_each_thread<float>(&ThreadScratch::row, operand_stride(width));
+}
+
+size_t OperandLayout::offset_of(int form) const {
+  size_t row_bytes = 0;
+  for (int earlier = 0; earlier < form; ++earlier) {
+    if (!has(earlier)) continue;
+    row_bytes += static_cast<Form>(earlier) == Form::Quantized
+                     ? sizeof(QuantizedSpan) * divide_up(width_, span_size)
+                     : sizeof(float) * operand_stride(width_);
   }
-  context.reserve_for_each_thread<float>(&ThreadScratch::row, operand_stride(width_));
+  return row_bytes * rows_;
 }
 
 Operand OperandLayout::place_in(const Scratch& scratch) const {
-  const auto at = [&](size_t offset, size_t bytes) -> void* {
-    return bytes > 0 ? scratch.data() + offset : nullptr;
+  const auto at = [&](Form form) -> void* {
+    const auto number = static_cast<int>(form);
+    return has(number) ? scratch.data() + offset_of(number) : nullptr;
   };
   return {.rows = rows_,
           .width = width_,
           .stride = operand_stride(width_),
-          .floats = static_cast<float*>(at(0, float_bytes_)),
-          .bf16_pairs = static_cast<uint32_t*>(at(float_bytes_, bf16_bytes_)),
-          .spans = static_cast<QuantizedSpan*>(at(float_bytes_ + bf16_bytes_, span_bytes_))};
+          .floats = static_cast<float*>(at(Form::Float)),
+          .int16_pairs = static_cast<uint32_t*>(at(Form::Int16)),
+          .bf16_pairs = static_cast<uint32_t*>(at(Form::Bf16)),
+          .spans = static_cast<QuantizedSpan*>(at(Form::Quantized))};
 }
 
 void prepare_row(Context& context, const Worker& worker, const float* x, const Norm& norm,
@@ -157,8 +162,9 @@ void prepare_row(Context& context, const Worker& worker, const float* x, const N
     std::fill(normed + width, normed + round_up(width, 32), 0.0F);
     x = normed;
   }
-  if (operand.bf16_pairs != nullptr)
-    kernels.round_to_bf16(x, round_up(width, 2), operand.bf16_pairs + offset);
+  if (operand.int16_pairs != nullptr)
+    kernels.round_to_int16(x, width, operand.int16_pairs + offset);
+  if (operand.bf16_pairs != nullptr) kernels.round_to_bf16(x, width, operand.bf16_pairs + offset);
   if (operand.spans != nullptr) {
     const int in_tile = row % token_tile;
     kernels.quantize(x, width, rows_of(operand, row - in_tile, token_tile).spans + in_tile);
@@ -217,22 +223,25 @@ void multiply(Context& context, Worker& worker, const Operand& operand,
 Stage plan_projection(Context& context, const Project& op, Precision precision) {
   const int rows = op.in.count;
   const bool decoding = rows <= max_decoding_rows;
-  std::vector<const Weight*> weights;
+  OperandLayout layout(context, rows, op.in.width);
   std::vector<Multiplication> multiplications;
   for (const Project::Output& output : op.outputs) {
-    weights.insert(weights.end(), {output.weight, output.gate});
+    for (const Weight* weight : {output.weight, output.gate}) {
+      if (weight != nullptr)
+        layout.add(form_for(context.kernels, precision, weight->type, decoding));
+    }
     multiplications.push_back({.weight = &host(*output.weight),
                                .gate = output.gate != nullptr ? &host(*output.gate) : nullptr,
                                .bias = host_vector(output.bias),
                                .activation = output.activation,
                                .rows = rows,
                                .by_dots = decoding,
+                               .precision = precision,
                                .out = host(output.out.data),
                                .out_stride = output.out.stride,
                                .accumulate = output.accumulate});
   }
   const Division division = divide(multiplications, static_cast<int>(context.threads.size()));
-  const OperandLayout layout(context, precision, rows, weights);
   reserve_for_products(context, rows);
   if (decoding) {
     context.reserve_for_each_thread(&ThreadScratch::operand, layout.bytes());

@@ -9,22 +9,29 @@
 
 namespace hearth::cpu {
 
+/// The form in which a weight takes its input.
+Form form_for(const Kernels& kernels, Precision precision, DType type, bool by_dots);
+
 /// The forms that some weights need of one input, and where those lie in scratch memory.
 class OperandLayout {
  public:
-  /// For up to `rows` rows. Null weights are passed over.
-  OperandLayout(Context& context, Precision precision, int rows,
-                std::span<const Weight* const> weights);
+  /// For up to `rows` rows of `width`.
+  OperandLayout(Context& context, int rows, int width);
 
-  size_t bytes() const { return float_bytes_ + bf16_bytes_ + span_bytes_; }
+  void add(Form form) { needed_ |= 1U << static_cast<int>(form); }
+
+  size_t bytes() const { return offset_of(form_count); }
   Operand place_in(const Scratch& scratch) const;
 
  private:
+  static constexpr int form_count = 4;
+
+  bool has(int form) const { return (needed_ >> form & 1U) != 0; }
+  size_t offset_of(int form) const;
+
   int rows_;
-  int width_ = 0;
-  size_t float_bytes_ = 0;
-  size_t bf16_bytes_ = 0;
-  size_t span_bytes_ = 0;
+  int width_;
+  unsigned needed_ = 0;
 };
 
 /// Norms `x` and writes it as one row of an operand.
@@ -44,6 +51,7 @@ struct Multiplication {
   int first_row = 0;  // of the operand: the start of a token tile
   int rows;
   bool by_dots;
+  Precision precision;
   float* out;
   int out_stride;
   const int32_t* out_rows = nullptr;  // where each row goes, if not in order

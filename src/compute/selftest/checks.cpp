@@ -13,6 +13,9 @@ namespace {
 constexpr double float_error = 2e-5;
 // Keys and values keep 11 bits in float16, and an error in a key is exponentiated.
 constexpr double f16_error = 4e-3;
+// In a prompt, float weights and their inputs may be 16-bit integers, each off by up to 4e-4 of a
+// typical value. An expert has five such errors.
+constexpr double int16_error = 2e-3;
 // An activation in 8 bits is off by up to 1/254 of its group's largest. A gated product has two
 // such errors, and an expert three.
 constexpr double int8_error = 4e-2;
@@ -20,13 +23,13 @@ constexpr double int8_error = 4e-2;
 std::vector<int> widths_for(DType type) {
   if (info(type).block_weights == 256) return {256, 768};
   if (info(type).block_weights == 32) return {32, 96, 736};
-  return {7, 50, 531};
+  return {7, 50, 1315};
 }
 
 void check_products(Rig& rig, DType type, const std::vector<int>& row_counts) {
   for (const int width : widths_for(type)) {
     const int columns = width > 256 ? 37 : 83;
-    const Weight* weight = rig.matrix(type, {width, columns}, true);
+    const Weight* weight = rig.exact_matrix(type, {width, columns});
     for (const int rows : row_counts) {
       const Rows out = rig.poisoned_rows(rows, columns);
       rig.device.run(Project{.in = rig.exact_rows(rows, width), .outputs = {{weight, out}}});
@@ -281,8 +284,9 @@ std::vector<Check> all_checks() {
         [=](Rig& rig) { check_products(rig, type, {9, 51}); });
   }
   add("project, long prompt", [](Rig& rig) { check_products(rig, DType::Q4_0, {531}); });
-  add("project, fused, floats",
-      [](Rig& rig) { check_fused_projection(rig, 75, DType::F32, DType::F16); });
+  add(
+      "project, fused, floats",
+      [](Rig& rig) { check_fused_projection(rig, 75, DType::F32, DType::F16); }, int16_error);
   add(
       "project, fused, K types",
       [](Rig& rig) { check_fused_projection(rig, 512, DType::Q4_K, DType::Q6_K); }, int8_error);
@@ -298,8 +302,12 @@ std::vector<Check> all_checks() {
   }
   add("route F32", [](Rig& rig) { check_route(rig, DType::F32); });
   add("route Q8_0", [](Rig& rig) { check_route(rig, DType::Q8_0); });
-  add("experts, floats", [](Rig& rig) { check_experts(rig, DType::F16, DType::F32, false); });
-  add("experts, some absent", [](Rig& rig) { check_experts(rig, DType::F32, DType::F16, true); });
+  add(
+      "experts, floats", [](Rig& rig) { check_experts(rig, DType::F16, DType::F32, false); },
+      int16_error);
+  add(
+      "experts, some absent", [](Rig& rig) { check_experts(rig, DType::F32, DType::F16, true); },
+      int16_error);
   add(
       "experts, quantized", [](Rig& rig) { check_experts(rig, DType::Q4_K, DType::Q5_0, false); },
       int8_error);

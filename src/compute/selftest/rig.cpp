@@ -45,10 +45,20 @@ std::vector<std::byte> Rig::random_block(DType type, bool extreme) {
   }
 }
 
-const Weight* Rig::matrix(DType type, const Shape& shape, bool extreme_first_row) {
-  if (!is_quantized(type))
-    return load(Tensor::from_floats(type, shape, values(shape.count(), -0.3F, 0.3F)));
+const Weight* Rig::matrix(DType type, const Shape& shape) {
+  if (is_quantized(type)) return random_blocks(type, shape, false);
+  return load(Tensor::from_floats(type, shape, values(shape.count(), -0.3F, 0.3F)));
+}
 
+const Weight* Rig::exact_matrix(DType type, const Shape& shape) {
+  if (is_quantized(type)) return random_blocks(type, shape, true);
+  std::vector<float> items(shape.columns, 0.25F);
+  while (std::ssize(items) < shape.count())
+    items.push_back(static_cast<float>(below(255) - 127) / 512);
+  return load(Tensor::from_floats(type, shape, items));
+}
+
+const Weight* Rig::random_blocks(DType type, const Shape& shape, bool extreme_first_row) {
   constexpr int kinds = 23;
   std::vector<std::vector<std::byte>> blocks;
   for (int i = 0; i <= kinds; ++i) blocks.push_back(random_block(type, i == kinds));

@@ -23,9 +23,11 @@ class Rig {
   float uniform(float low, float high);
   std::vector<float> values(size_t count, float low, float high);
 
-  /// Quantized types get random bytes, so that every code and scale occurs. An extreme first row is
-  /// mostly the codes of the greatest magnitude, which would overflow a careless integer sum.
-  const Weight* matrix(DType type, const Shape& shape, bool extreme_first_row = false);
+  /// Quantized types get random bytes, so that every code and scale occurs.
+  const Weight* matrix(DType type, const Shape& shape);
+  /// Values that survive rounding to 16-bit integers unchanged. The first row is as large as its
+  /// type allows throughout, which would overflow a careless integer sum.
+  const Weight* exact_matrix(DType type, const Shape& shape);
   const Weight* vector(const std::vector<float>& items);
   Norm rms_norm(int width);
 
@@ -55,6 +57,7 @@ class Rig {
   Buffer* allocate(size_t bytes);
   const Weight* load(const Tensor& tensor);
   std::vector<std::byte> random_block(DType type, bool extreme);
+  const Weight* random_blocks(DType type, const Shape& shape, bool extreme_first_row);
 
   uint64_t state_ = 0;
   std::vector<std::unique_ptr<Buffer>> buffers_;

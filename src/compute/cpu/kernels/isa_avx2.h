@@ -42,6 +42,19 @@ HEARTH_INLINE IntRegister widen(IntRegister partial) {
   return IntRegister(_mm256_madd_epi16(__m256i(partial), _mm256_set1_epi16(1)));
 }
 
+#define HEARTH_INT16_PRODUCT
+
+/// Adds to each lane the dot product of its two pairs of 16-bit integers.
+HEARTH_INLINE IntRegister int16_dot_add(IntRegister a, IntRegister b, IntRegister sum) {
+  return sum + IntRegister(_mm256_madd_epi16(__m256i(a), __m256i(b)));
+}
+
+HEARTH_INLINE void store_i16(void* to, Ints x) {
+  const __m256i shorts = _mm256_packs_epi32(__m256i(x.part[0]), __m256i(x.part[1]));
+  _mm256_storeu_si256(static_cast<__m256i*>(to),
+                      _mm256_permute4x64_epi64(shorts, _MM_SHUFFLE(3, 1, 2, 0)));
+}
+
 HEARTH_INLINE Ints from_i8(Words4 bytes) {
   const auto low = __m128i(bytes);
   return {IntRegister(_mm256_cvtepi8_epi32(low)),

@@ -35,6 +35,18 @@ HEARTH_INLINE IntRegister widen(IntRegister partial) {
   return partial;
 }
 
+#define HEARTH_INT16_PRODUCT
+
+HEARTH_INLINE IntRegister int16_dot_add(IntRegister a, IntRegister b, IntRegister sum) {
+  return IntRegister(_mm512_dpwssd_epi32(__m512i(sum), __m512i(a), __m512i(b)));
+}
+
+HEARTH_INLINE void store_i16(void* to, Ints x) {
+  _mm256_storeu_si256(static_cast<__m256i*>(to), _mm512_cvtepi32_epi16(__m512i(x.part[0])));
+}
+
+#define HEARTH_BF16_PRODUCT
+
 /// Adds to each lane the dot product of its two bfloat16 pairs. Only on processors with BF16.
 [[gnu::target("avx512bf16")]] inline Floats bf16_dot_add(Floats a, Floats b, Floats sum) {
   return {_mm512_dpbf16_ps(sum.part[0], __m512bh(a.part[0]), __m512bh(b.part[0]))};

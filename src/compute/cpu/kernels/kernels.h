@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/arithmetic.h"
 #include "compute/cpu/kernels/vector.h"
 
 // The kernels of one instruction set. kernel_table.h gives their contracts.
@@ -23,12 +24,30 @@ struct Unpacker {
 Unpacker unpacker_of(DType type);
 
 /// Decodes weights `first` to `first + count - 1`, and pads them with zeros to whole vectors.
-/// `first` is the start of a span.
+/// `first` is the start of a span if the type is quantized.
 void decode_part(DType type, const std::byte* row, int first, int count, float* out);
+
+/// In the Int16 form a row is cut into equal runs that each have a scale. The scales follow the
+/// pairs.
+constexpr int max_int16_run = 640;
+
+HEARTH_INLINE int int16_run(int width) {
+  return round_up(divide_up(width, divide_up(width, max_int16_run)), 2 * lanes);
+}
+
+/// Rounds one run, padded with zeros to a whole number of 32, and returns their
+/// scale.
+float round_run_to_int16(const float* x, int count, uint32_t* pairs);
+
+/// Where the scales of a row in the Int16 form start, in pairs.
+HEARTH_INLINE int int16_scales_offset(int width) {
+  return round_up(width, 2 * lanes) / 2;
+}
 
 void decode_row(DType type, const std::byte* row, int width, float* out);
 void normalize(const float* x, int width, const NormArguments& norm, float* out);
 void quantize(const float* x, int width, QuantizedSpan* out);
+void round_to_int16(const float* x, int width, uint32_t* pairs);
 void round_to_bf16(const float* x, int width, uint32_t* pairs);
 void activate(Activation activation, float* x, int width);
 void dot_product(const Product& product);
@@ -38,7 +57,7 @@ void attend(const AttentionTask& task);
 float largest_finite(const float* x, int count);
 float sum_of_exp(const float* x, int count, float shift, float scale);
 int32_t stream(const std::byte* data, size_t bytes, int streams, size_t prefetch_distance);
-double spin(bool integers, int rounds);
+double spin(Form form, int rounds);
 
 constexpr int cache_line = 64;
 

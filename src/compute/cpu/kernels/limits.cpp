@@ -48,15 +48,23 @@ HEARTH_INLINE void repeat(int rounds, Step step) {
   return max_lanes(checksum);
 }
 
-[[gnu::flatten]] double spin(bool integers, int rounds) {
-  if (integers) {
+[[gnu::flatten]] double spin(Form form, int rounds) {
+  const double sums = static_cast<double>(rounds) * chains * register_lanes;
+  if (form == Form::Quantized) {
     repeat<IntRegister>(rounds,
                         [](IntRegister sum, IntRegister x) { return dot_add<1>(sum, x, x); });
-  } else {
-    repeat<FloatRegister>(
-        rounds, [](FloatRegister sum, FloatRegister x) { return multiply_add(x, x, sum); });
+    return 4 * sums;
   }
-  return static_cast<double>(rounds) * chains * (integers ? register_bytes : register_lanes);
+#ifdef HEARTH_INT16_PRODUCT
+  if (form != Form::Float) {
+    repeat<IntRegister>(rounds,
+                        [](IntRegister sum, IntRegister x) { return int16_dot_add(x, x, sum); });
+    return 2 * sums;
+  }
+#endif
+  repeat<FloatRegister>(rounds,
+                        [](FloatRegister sum, FloatRegister x) { return multiply_add(x, x, sum); });
+  return sums;
 }
 
 }  // namespace hearth::cpu::HEARTH_ISA

@@ -9,9 +9,15 @@ namespace {
 /// The sum of term(vector) over a row. Lanes past its end hold `fill`, whose term must be 0.
 template <class Term>
 HEARTH_INLINE float sum_over(const float* x, int width, float fill, Term term) {
-  Floats sum = {};
-  for (int i = 0; i < width; i += lanes) sum = sum + term(load_up_to(x + i, width - i, fill));
-  return sum_lanes(sum);
+  Floats even = {};
+  Floats odd = {};
+  int i = 0;
+  for (; i + 2 * lanes <= width; i += 2 * lanes) {
+    even = even + term(load(x + i));
+    odd = odd + term(load(x + i + lanes));
+  }
+  for (; i < width; i += lanes) even = even + term(load_up_to(x + i, width - i, fill));
+  return sum_lanes(even + odd);
 }
 
 /// As integers, magnitudes keep their order, and NaN is above all.
@@ -63,7 +69,37 @@ HEARTH_INLINE void quantize_group(const float* x, QuantizedSpan& span, int group
   }
 }
 
-#if defined(__AVX512VNNI__)
+#ifdef HEARTH_INT16_PRODUCT
+// The scale brings the run's length to at most 2^15. So every item fits in 16 bits, and by Cauchy
+// and Schwarz the dot product of two runs fits in 32. It is a power of two, which leaves most
+// weights that came from 16-bit floats exactly as they were.
+[[gnu::flatten]] float round_run_to_int16(const float* x, int count, uint32_t* pairs) {
+  const float length = __builtin_sqrtf(sum_over(x, count, 0, [](Floats v) { return v * v; }));
+  const float least = length * (1.0F / (INT16_MAX - 1));
+  constexpr uint32_t fraction_bits = 0x007FFFFF;
+  const uint32_t rounded_up = (read<uint32_t>(&least) + fraction_bits) & ~fraction_bits;
+  const float scale = __builtin_isfinite(least) ? read<float>(&rounded_up) : __builtin_nanf("");
+  const Floats inverse = splat(scale > 0 ? 1 / scale : 0.0F);
+  int i = 0;
+  for (; i + lanes <= count; i += lanes)
+    store_i16(pairs + i / 2, round_to_ints(load(x + i) * inverse));
+  for (; i < round_up(count, 2 * lanes); i += lanes) {
+    store_i16(pairs + i / 2, round_to_ints(load_up_to(x + i, count - i) * inverse));
+  }
+  return scale;
+}
+
+void round_to_int16(const float* x, int width, uint32_t* pairs) {
+  uint32_t* scales = pairs + int16_scales_offset(width);
+  const int run = int16_run(width);
+  for (int first = 0; first < width; first += run) {
+    const float scale = round_run_to_int16(x + first, min(run, width - first), pairs + first / 2);
+    *scales++ = read<uint32_t>(&scale);
+  }
+}
+#endif
+
+#ifdef HEARTH_BF16_PRODUCT
 [[gnu::target("avx512bf16"), gnu::flatten]] void round_to_bf16(const float* x, int width,
                                                                uint32_t* pairs) {
   for (int i = 0; i < width; i += lanes) store_bf16(pairs + i / 2, load_up_to(x + i, width - i));

@@ -11,7 +11,10 @@ extern constinit const Kernels kernels = {
     .decode_row = decode_row,
     .normalize = normalize,
     .quantize = quantize,
-#if defined(__AVX512VNNI__)
+#ifdef HEARTH_INT16_PRODUCT
+    .round_to_int16 = round_to_int16,
+#endif
+#ifdef HEARTH_BF16_PRODUCT
     .round_to_bf16 = round_to_bf16,
 #endif
     .activate = activate,

@@ -1,0 +1,91 @@
+#pragma once
+
+#include "compute/cpu/kernels/panel.h"
+#include "compute/cpu/kernels/weight_types.h"
+
+namespace hearth::cpu::HEARTH_ISA {
+
+/// Quantized weights against quantized activations. A lane holds four codes of its row.
+template <int Group, int MaxCode>
+class IntegerPanel {
+ public:
+  static constexpr int depth = 2 * span_size;
+  static constexpr int height = token_tile;
+
+  void unpack(const Product& p, Extent extent) {
+    const Unpacker unpacker = unpacker_of(p.type);
+    for (int s = 0; s * span_size < extent.count; ++s) {
+      for (int v = 0; v < panel_vectors; ++v) {
+        UnpackedSpan rows[lanes];
+        for (int i = 0; i < lanes; ++i) {
+          unpacker.unpack(weight_row(p, extent.row + v * lanes + i), extent.first + s * span_size,
+                          p.in.width, rows[i]);
+        }
+        for (int i = 0; i < 4 && s * span_size + 64 * i < extent.count; ++i) {
+          transpose(&rows[0].codes[i], sizeof(UnpackedSpan), &spans_[s].codes[i * lanes][v]);
+        }
+        for (int i = 0; i < Factors<Group>::vectors; ++i) {
+          transpose(&rows[0].factors[i], sizeof(UnpackedSpan), &spans_[s].factors[i * lanes][v]);
+        }
+      }
+    }
+  }
+
+  [[gnu::flatten, gnu::noinline]] void multiply(const Product& p, Extent extent, int token) const {
+    const QuantizedSpan* x = p.in.spans + token * divide_up(p.in.width, span_size) +
+                             extent.first / span_size * token_tile;
+    Sums<height> sums;
+    begin_sums<height>(sums, p, extent, token);
+    const Span* span = spans_;
+    for (int left = extent.count; left > 0; left -= span_size, ++span, x += token_tile) {
+      const int count = min(left, span_size) / Group;
+#pragma GCC unroll 1
+      for (int group = 0; group < count; ++group) add_group(sums, *span, x, group);
+    }
+    end_sums<height>(sums, p, extent, token);
+  }
+
+ private:
+  static constexpr int groups = span_size / Group;
+  static constexpr int steps = Group / 4;
+  static constexpr int run = min(steps, dot_run(MaxCode));
+
+  struct Span {
+    Column<Ints> codes[span_size / 4];
+    Column<Floats> factors[2 * groups];
+  };
+
+  HEARTH_INLINE static void add_group(Sums<height>& sums, const Span& w, const QuantizedSpan* x,
+                                      int group) {
+    constexpr auto dot = [](auto... registers) { return dot_add<MaxCode>(registers...); };
+    constexpr auto to_ints = [](IntRegister partial) { return widen(partial); };
+    Ints partial[height][panel_vectors];
+    Ints dots[height][panel_vectors] = {};
+    HEARTH_UNROLL for (int step = 0; step < steps; ++step) {
+      HEARTH_UNROLL for (int r = 0; r < height; ++r) {
+        const Ints four = splat(read<int32_t>(x[r].codes + group * Group + 4 * step));
+        HEARTH_UNROLL for (int v = 0; v < panel_vectors; ++v) {
+          Ints& sum = partial[r][v];
+          sum = each(dot, step % run == 0 ? Ints{} : sum, w.codes[group * steps + step][v], four);
+          settle(sum);
+          if ((step + 1) % run != 0) continue;
+          dots[r][v] = dots[r][v] + each(to_ints, sum);
+          settle(dots[r][v]);
+        }
+      }
+    }
+    HEARTH_UNROLL for (int r = 0; r < height; ++r) {
+      const float* x_factors = factors_of<Group>(x[r]) + group;
+      HEARTH_UNROLL for (int v = 0; v < panel_vectors; ++v) {
+        Floats& sum = sums[r][v];
+        sum = fma(to_floats(dots[r][v]), w.factors[group][v] * splat(x_factors[0]), sum);
+        if (MaxCode != signed_codes)
+          sum = fma(w.factors[groups + group][v], splat(x_factors[groups]), sum);
+      }
+    }
+  }
+
+  Span spans_[depth / span_size];
+};
+
+}  // namespace hearth::cpu::HEARTH_ISA
