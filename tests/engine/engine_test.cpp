@@ -170,7 +170,7 @@ TEST(DamagedWeights, AreReportedWhereverTheNanLies) {
       write_gguf(dir.path() / "damaged.gguf", intact.metadata, damaged);
       for (const Precision precision : {Precision::Full, Precision::Fast}) {
         LoadedModel loaded(dir.path() / "damaged.gguf", {"cpu", precision, 1});
-        for (const int count : {2, 20}) {
+        for (const int count : {2, 8, 20}) {
           const auto sequence = loaded.engine.open_sequence();
           loaded.engine.forward({*sequence, std::vector<Token>(count, 0)});
           EXPECT_ERROR(loaded.engine.sample(*sequence, {}), "NaN")

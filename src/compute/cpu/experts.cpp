@@ -15,8 +15,9 @@ void route_row(const Kernels& kernels, const Route& op, float* logits, int row) 
   int32_t* experts = host(op.routing.experts) + static_cast<size_t>(row) * used;
   float* weights = host(op.routing.weights) + static_cast<size_t>(row) * used;
 
-  // If the logits are not finite the weights become NaN, and the experts are still real ones.
+  // If the logits are not finite the weights become NaN, and the experts are still distinct.
   const float largest = kernels.largest_finite(logits, count);
+  if (std::isnan(largest)) std::fill_n(logits, count, 0.0F);
   float total = op.renormalize ? 0 : kernels.sum_of_exp(logits, count, largest, 1);
   for (int rank = 0; rank < used; ++rank) {
     float* best = std::max_element(logits, logits + count);

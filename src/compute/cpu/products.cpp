@@ -189,7 +189,10 @@ void reserve_for_products(Context& context, int rows) {
 }
 
 Division divide(std::span<Multiplication> multiplications, int threads) {
-  const bool by_dots = std::ranges::all_of(multiplications, &Multiplication::by_dots);
+  // Only short tasks may be wide: reserve_for_products counts on it.
+  const bool by_dots = std::ranges::all_of(multiplications, [](const Multiplication& m) {
+    return m.by_dots && m.rows <= max_decoding_rows;
+  });
   const int min_columns = by_dots ? min_dot_columns : product_columns;
   Division division{.columns = by_dots ? max_dot_columns : max_panel_columns,
                     .rows = max_task_rows};

@@ -199,6 +199,21 @@ void check_experts(Rig& rig, DType wide, DType narrow, bool with_table) {
   }
 }
 
+/// Every pick of a decoding step lands on one matrix, which is wide enough for the largest tasks.
+void check_crowded_expert(Rig& rig) {
+  constexpr int width = 2080;
+  constexpr int picks = max_decoding_rows * 8;
+  const Weight* widen = rig.matrix(DType::F16, {width, 9});
+  const Rows out = rig.poisoned_rows(picks, width);
+  rig.device.run(Experts{.in = rig.random_rows(max_decoding_rows, width, 0.1F),
+                         .routing = {8, rig.array(std::vector<int32_t>(picks, 0))},
+                         .gate = widen,
+                         .up = widen,
+                         .down = rig.matrix(DType::F16, {9, width}),
+                         .out = out});
+  rig.keep(out);
+}
+
 void check_combine(Rig& rig) {
   const Rows out = rig.random_rows(5, 37);
   rig.device.run(Combine{rig.random_rows(5 * experts_used, 37), random_routing(rig, 5), out});
@@ -314,6 +329,7 @@ std::vector<Check> all_checks() {
   add(
       "experts, mixed", [](Rig& rig) { check_experts(rig, DType::BF16, DType::Q8_0, true); },
       int8_error);
+  add("experts, all picks on one", check_crowded_expert);
   add("combine", check_combine);
   add("sample", check_sample);
   add("replay", check_replay);
