@@ -31,6 +31,28 @@ Metadata metadata_for(const Model& model, const Mix& mix) {
   return metadata;
 }
 
+/// llama.cpp loads such a file and then computes something else, which its user would never see.
+void note_what_llama_cpp_ignores(const Model& model, Progress& progress) {
+  const Checkpoint& checkpoint = model.checkpoint;
+  const Metadata& metadata = checkpoint.metadata;
+  const auto number = [&](std::string_view setting, double usual) {
+    return metadata.find_number(checkpoint.key(setting), 0, 1e30).value_or(usual);
+  };
+  const auto note = [&](std::string_view what) {
+    progress.note(
+        fmt::format("llama.cpp ignores this model's {}, so its answers will differ", what));
+  };
+  const auto has_window = [&](const StateSlot& slot) {
+    return slot.window > 0 && slot.window < model.manifest.context;
+  };
+  if (std::ranges::any_of(model.manifest.slots, has_window)) note("sliding window");
+  if (metadata.find_flag(checkpoint.key("expert_weights_norm")) == false)
+    note("norm_topk_prob = false");
+  if (number("rope.scaling.yarn_beta_fast", 32) != 32 ||
+      number("rope.scaling.yarn_beta_slow", 1) != 1)
+    note("YaRN betas");
+}
+
 class Converter {
  public:
   Converter(const Model& model, GgufWriter& writer, ThreadPool& pool, Progress& progress)
@@ -111,6 +133,7 @@ uint64_t convert(const Model& model, const Mix& mix, const fs::path& out, Thread
     entries.push_back({weight.name, mix.type_of(weight, model.manifest), weight.shape});
   }
 
+  note_what_llama_cpp_ignores(model, progress);
   GgufWriter writer(out, metadata_for(model, mix), entries);
   Converter converter(model, writer, pool, progress);
   progress.begin(out.filename().string(), writer.size(), Progress::Unit::Bytes);

@@ -73,16 +73,18 @@ TEST_P(Architectures, MatchTransformersAsGguf) {
 }
 
 TEST_P(Architectures, AreCloseAtFastPrecision) {
-  for (const fs::path& path : {folder, converted(folder, "q8_0"), converted(folder, "q4_k_m")}) {
+  // Any rounding can tip a near tie between two experts, so here a mixture uses all of its own.
+  TinyModel smooth = tiny;
+  if (const int experts = Model(Checkpoint::open(folder)).manifest.experts; experts > 0) {
+    smooth.set("num_experts_per_tok", std::to_string(experts));
+  }
+  const fs::path floats = smooth.write(dir.path() / "smooth");
+  for (const fs::path& path : {floats, converted(floats, "q8_0"), converted(floats, "q4_k_m")}) {
     const std::vector<float> full = LoadedModel(path).logits_of(tokens);
     LoadedModel fast(path, {"cpu", Precision::Fast, 1});
     for (const size_t chunk : {80, 1}) {
-      std::vector<double> kl = divergences(full, fast.logits_of(tokens, chunk), fast.vocabulary());
-      if (path != folder && fast.model.manifest.experts > 0) {
-        // Integer activations can tip a near tie between two experts, which changes a few rows.
-        std::ranges::sort(kl);
-        kl.resize(kl.size() - 4);
-      }
+      const std::vector<double> kl =
+          divergences(full, fast.logits_of(tokens, chunk), fast.vocabulary());
       EXPECT_LT(std::reduce(kl.begin(), kl.end()) / static_cast<double>(kl.size()), 2e-3)
           << path << ", " << chunk << " tokens at a time";
     }

@@ -75,6 +75,25 @@ TEST(Convert, KeepsTheTokenizer) {
   }
 }
 
+TEST(Convert, SaysWhatLlamaCppWouldIgnore) {
+  struct Notes final : Progress {
+    void note(std::string_view line) override { text += line; }
+    std::string text;
+  };
+  const TempDir dir;
+  const auto notes_on = [&](const char* name) {
+    const Model model(Checkpoint::open(TinyModel(name).write(dir.path() / name)));
+    ThreadPool pool(1);
+    Notes notes;
+    convert(model, all_mixes()[0], dir.path() / "out.gguf", pool, notes);
+    return notes.text;
+  };
+  EXPECT_EQ(notes_on("qwen3moe"), "");
+  EXPECT_THAT(notes_on("mistral"), testing::HasSubstr("sliding window"));
+  EXPECT_THAT(notes_on("qwen3moe-stacked"), testing::HasSubstr("norm_topk_prob"));
+  EXPECT_THAT(notes_on("qwen3moe-stacked"), testing::HasSubstr("YaRN"));
+}
+
 TEST(Convert, RefusesWeightsThatItCannotWrite) {
   const TempDir dir;
   TinyModel tiny("qwen2");
