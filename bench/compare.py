@@ -93,9 +93,13 @@ class Contest:
             result[f"{kind}_tok_s"], result["peak_memory_bytes"], result[f"{kind}_limit_tok_s"]
         )
 
-    def theirs(self, prompt: int, decoded: int, depth: int = 0, repeats: int = 1) -> Timing:
+    def theirs(
+        self, prompt: int, decoded: int, depth: int = 0, repeats: int = 1, flash: str = "auto"
+    ) -> Timing:
         sizes = ("-p", prompt, "-n", decoded, "-d", depth, "-r", repeats, "-t", self.threads)
-        finished = run(self.llama_bench, "-m", self.model, "-ngl", 0, "-o", "json", *sizes)
+        finished = run(
+            self.llama_bench, "-m", self.model, "-ngl", 0, "-fa", flash, "-o", "json", *sizes
+        )
         rates = json.loads(finished.output)[0]["samples_ts"]
         return Timing(statistics.median(rates), finished.peak_bytes)
 
@@ -118,7 +122,8 @@ class Contest:
     def depth(self) -> Iterator[Row]:
         # Filling the context takes minutes, so each engine does it once and repeats from there.
         sizes = (0, DECODED_TOKENS, DEPTH, self.runs)
-        theirs = self.theirs(*sizes)
+        # Flash attention is llama.cpp's default, but on a CPU it is not always the faster.
+        theirs = max((self.theirs(*sizes, flash) for flash in ("on", "off")), key=lambda t: t.rate)
         yield rate_row(f"decoding at depth {DEPTH}, tokens/s", [self.ours(*sizes)], [theirs])
 
     def start(self) -> Iterator[Row]:
