@@ -33,13 +33,14 @@ struct Array {
   Array operator+(size_t items) const { return {buffer, offset + items}; }
 };
 
-/// A matrix of float32 activations, one row a token.
+/// A matrix of float32 activations, one row a token. An optional one is absent when it has no data.
 struct Rows {
   Array<float> data;
   int count = 0;
   int width = 0;
   int stride = width;
 
+  explicit operator bool() const { return static_cast<bool>(data); }
   /// Some of the columns.
   Rows columns(int first, int size) const { return {data + first, count, size, stride}; }
 };

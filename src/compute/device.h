@@ -39,7 +39,7 @@ class Device {
   virtual std::string description() const = 0;
   /// Bytes that weights and buffers may take in all.
   virtual uint64_t memory() const = 0;
-  virtual size_t kv_page_bytes(KvShape shape) const = 0;
+  virtual size_t kv_page_bytes(KvShape shape, KvFormat format) const = 0;
   /// Takes a second or so.
   virtual HardwareLimits measure_limits() = 0;
 
@@ -52,6 +52,9 @@ class Device {
   virtual std::unique_ptr<Recording> record(const std::function<void()>& body) = 0;
   virtual void replay(const Recording& recording) = 0;
   virtual void wait() = 0;
+
+  /// The two places do not overlap.
+  virtual void copy(Array<std::byte> from, Array<std::byte> to, size_t bytes) = 0;
 
   /// `items` may be reused at once.
   template <class T>

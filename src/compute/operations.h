@@ -4,13 +4,15 @@
 #include <variant>
 #include <vector>
 
+#include "base/arithmetic.h"
 #include "compute/buffer.h"
 
 // The seam between models and devices: everything that a device can be asked to compute.
 //
 // Operations are coarse, so fusion is in their signatures. An operation's own fields are fixed when
-// a step is recorded; whatever changes between steps is read from buffers. Weights that are vectors
-// (norms, biases, frequencies, sinks) are F32. An output never overlaps an input unless it says so.
+// a step is recorded; whatever changes between steps is read from buffers. Small weights
+// (norms, biases, frequencies, sinks, filters) are F32. An output never overlaps an input unless it
+// says so.
 
 namespace hearth {
 
@@ -31,14 +33,24 @@ struct Norm {
   const Weight* bias = nullptr;
 };
 
-enum class Activation { None, Silu, GeluTanh };
+enum class Activation {
+  None,
+  Silu,
+  GeluTanh,
+  /// Only for a gated pair: g sigmoid(1.702 g) (u + 1), where g is the gate cut off above at
+  /// `swiglu_limit` and u is its partner cut off on both sides.
+  ClampedSwiglu,
+};
 
-/// out[r] = row ids[r] of the table.
+constexpr float swiglu_limit = 7;
+
+/// out[r] = scale * row ids[r] of the table.
 struct Embed {
   const Weight* table;
   Array<int32_t> ids;
   Rows out;
   bool accumulate = false;  // adds to out
+  float scale = 1;
 };
 
 /// out[r] = in[ids[r]].
@@ -46,6 +58,15 @@ struct Gather {
   Rows in;
   Array<int32_t> ids;
   Rows out;
+};
+
+/// out = gain * norm(in), or if it accumulates: gain * (out + norm(in)).
+struct Normalize {
+  Rows in;
+  Norm norm;
+  Rows out;
+  bool accumulate = false;
+  const Weight* gain = nullptr;  // one number
 };
 
 /// Multiplies one input, after its norm, by several weights.
@@ -57,7 +78,9 @@ struct Project {
     const Weight* bias = nullptr;
     const Weight* gate = nullptr;
     Activation activation = Activation::None;
-    bool accumulate = false;  // adds to out
+    bool accumulate = false;  // adds to out, after all the rest
+    Rows times;               // if set, multiplies the result item by item
+    float soft_cap = 0;       // if set, the result y becomes soft_cap * tanh(y / soft_cap)
   };
 
   Rows in;
@@ -83,10 +106,16 @@ struct KvShape {
   int head_size = 0;
 };
 
+enum class KvFormat {
+  Float,  // as the device's precision says
+  Int8,
+};
+
 /// One layer's keys and values for all sequences. The layout of a page is the device's own.
 struct KvCache {
   Buffer* pages = nullptr;
   KvShape shape;
+  KvFormat format = KvFormat::Float;
 };
 
 /// Where a row lies in its sequence. Rows of one sequence are adjacent and in order.
@@ -96,21 +125,24 @@ struct Place {
   int32_t length;      // of the sequence, with the rows of this step
 };
 
+/// A page that lies wholly outside every row's window is never read, so its number may be stale.
 struct Paging {
   Array<Place> places;  // one a row
   Array<int32_t> page_tables;
   int max_length = 0;  // of any sequence, in any step
 };
 
-/// Norms and rotates each head of q, in place, and of k; then writes k and v to the cache.
+/// Norms and rotates each head of q, in place, and of k; then writes k and the normed v to the
+/// cache. A layer that reads another's cache has only q.
 struct StoreKv {
-  Rows q, k, v;
+  Rows q, k, v;  // v may be k, which stays as it is
   Norm q_norm, k_norm;
-  Rows angles;  // from RopeAngles, if there is a rotation; dimensions past its width stay as they
-                // are
+  Rows angles;  // from RopeAngles, if any; dimensions past its width are not rotated
   RopePairs pairs = RopePairs::Halves;
   KvCache cache;
   Paging paging;
+  Norm v_norm;
+  bool gated = false;  // see Attend
 };
 
 /// softmax(scale * q k^T) v over the cache. Consecutive query heads share a K/V head.
@@ -123,6 +155,73 @@ struct Attend {
   int window = 0;                 // if set, only keys fewer than this many tokens away are seen
   const Weight* sinks = nullptr;  // for each head, one more logit, which has no value
   bool causal = true;
+  /// In q, each head is followed by a gate of its size, whose sigmoid multiplies the head's output.
+  bool gated = false;
+};
+
+/// Which key head serves value head v, when there are r value heads for each of n key heads.
+enum class HeadOrder {
+  Grouped,  // v / r
+  Tiled,    // v % n
+};
+
+/// The sizes of a Gated DeltaNet layer, and the layout of a cell: one sequence's state in it.
+///
+/// A cell is float32 and the same on every device. For each value head it holds
+///   the matrix    [value / block][key][value % block]
+///   raw inputs    [history + max_decoding_rows][q, k, v, alpha, beta]
+/// The first inputs are the last three that the matrix has seen, oldest first, which the
+/// convolution needs. The others are tentative rows, which the matrix has not seen.
+struct DeltaShape {
+  static constexpr int taps = 4;
+  static constexpr int history = taps - 1;
+  static constexpr int block = 32;
+  static constexpr int max_size = 256;
+
+  int key_heads = 0;
+  int value_heads = 0;
+  int key_size = 0;
+  int value_size = 0;
+
+  int channels() const { return 2 * key_heads * key_size + value_heads * value_size; }
+  int matrix_floats() const { return round_up(value_size, block) * key_size; }
+  int input_floats() const { return 2 * key_size + value_size + 2; }
+  int head_floats() const {
+    return round_up(matrix_floats() + (history + max_decoding_rows) * input_floats(), block);
+  }
+  size_t cell_floats() const { return static_cast<size_t>(value_heads) * head_floats(); }
+};
+
+/// Where a row's sequence keeps its fixed state. Rows of one sequence are adjacent, in order, and
+/// have equal entries. No sequence of a step writes a cell that another reads.
+struct CellUse {
+  static constexpr int32_t empty = -1;
+
+  int32_t from;     // or `empty`, which is all zeros
+  int32_t to;       // may be `from`; if it is not, `from` stays as it is
+  int32_t pending;  // how many of the tentative rows in `from` were kept; they come first
+  /// If not 0, the sequence's rows, at most max_decoding_rows, become the tentative rows of `to`. A
+  /// recurrence cannot be undone, so it is put off until the next step says how many of them count.
+  int32_t tentative;
+};
+
+/// A Gated DeltaNet mixer, from its projected inputs to its gated output. For each value head:
+///   q, k, v = silu(causal convolution); q and k are divided by sqrt(sum of squares + 1e-6)
+///   M *= exp(decay * softplus(alpha + alpha_bias))
+///   M += k (sigmoid(beta) (v - M^T k))^T
+///   out = norm(M^T q / sqrt(key_size)) * silu(z)
+struct DeltaNet {
+  DeltaShape shape;
+  HeadOrder order = HeadOrder::Tiled;
+  Rows qkv;  // every head's q, then every k, then every v
+  Rows z, alpha, beta;
+  const Weight* filter;  // a row of taps for each channel of qkv; the last meets the current token
+  const Weight* decay;   // not above 0
+  const Weight* alpha_bias;
+  Norm norm;
+  Array<float> cells;
+  Array<CellUse> uses;  // one a row
+  Rows out;
 };
 
 /// The experts chosen for each row, best first: `used` items a row in each array.
@@ -130,16 +229,21 @@ struct Routing {
   int used = 0;
   Array<int32_t> experts;
   Array<float> weights;
+  Array<float> shared_weights;  // one a row, if there is a shared expert
 };
 
-/// Takes the softmax of router x, in float32 at every precision, and keeps the most likely experts.
-/// Of equals, the lower number wins.
+/// Takes the softmax of scale * router x + bias, in float32 at every precision, and keeps the most
+/// likely experts. Of equals, the lower number wins.
 struct Route {
   Rows in;
   Norm norm;
   const Weight* router;
   bool renormalize = true;  // the kept weights sum to 1
   Routing routing;
+  float scale = 1;
+  const Weight* bias = nullptr;
+  const Weight* expert_scales = nullptr;  // multiply the kept weights, last of all
+  const Weight* shared_gate = nullptr;    // one row; sigmoid(it . x) is the shared expert's weight
 };
 
 /// Row r * used + rank of `out` = down(activation(gate x) * up x), by the expert routed there.
@@ -155,13 +259,19 @@ struct Experts {
   const Weight* down;
   Activation activation = Activation::Silu;
   Rows out;
+  /// Each has a row for every expert, whatever the table says.
+  const Weight* gate_bias = nullptr;
+  const Weight* up_bias = nullptr;
+  const Weight* down_bias = nullptr;
 };
 
-/// Adds each row's weighted expert outputs to `out`, in rank order.
+/// Sums each row's weighted expert outputs, in rank order and then the shared expert's.
 struct Combine {
   Rows experts;
   Routing routing;
   Rows out;
+  Rows shared;
+  bool accumulate = true;  // adds to out
 };
 
 /// How one row is sampled. The steps apply in the order of the fields, as in transformers.
@@ -189,7 +299,7 @@ struct Sample {
   Array<int32_t> out;
 };
 
-using Operation = std::variant<Embed, Gather, Project, RopeAngles, StoreKv, Attend, Route, Experts,
-                               Combine, Sample>;
+using Operation = std::variant<Embed, Gather, Normalize, Project, RopeAngles, StoreKv, Attend,
+                               DeltaNet, Route, Experts, Combine, Sample>;
 
 }  // namespace hearth

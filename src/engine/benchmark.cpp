@@ -93,7 +93,8 @@ Rates best_possible_rates(const Engine& engine, const BenchmarkOptions& options,
   double seconds = 0;  // for each token of a prompt
   for (const StateSlot& slot : manifest.slots) {
     bytes += mean_keys(slot, options.depth, options.decoded_tokens) *
-             static_cast<double>(engine.device().kv_page_bytes(slot.shape)) / page_tokens;
+             static_cast<double>(engine.device().kv_page_bytes(slot.shape, KvFormat::Float)) /
+             page_tokens;
     seconds += mean_keys(slot, options.depth, options.prompt_tokens) * 2 * slot.query_heads *
                slot.shape.head_size / limits.multiply_adds_float;
   }

@@ -14,7 +14,8 @@ constexpr int min_default_context = 4096;
 
 uint64_t page_bytes(const Manifest& manifest, const Device& device) {
   uint64_t bytes = 0;
-  for (const StateSlot& slot : manifest.slots) bytes += device.kv_page_bytes(slot.shape);
+  for (const StateSlot& slot : manifest.slots)
+    bytes += device.kv_page_bytes(slot.shape, KvFormat::Float);
   return bytes;
 }
 
@@ -75,7 +76,8 @@ Engine::Engine(const Model& model, Device& device, const EngineOptions& options,
       places_(device, max_rows),
       sample_settings_(device, 1) {
   for (const StateSlot& slot : model.manifest.slots) {
-    slots_.push_back(device.allocate(device.kv_page_bytes(slot.shape) * free_pages_.available()));
+    slots_.push_back(device.allocate(device.kv_page_bytes(slot.shape, KvFormat::Float) *
+                                     free_pages_.available()));
   }
   for (const ScratchEntry& entry : model.manifest.scratch) {
     scratch_.push_back(device.allocate(sizeof(float) * max_rows * entry.items_per_row));
@@ -195,7 +197,9 @@ void Engine::run_layers(int rows, int outputs) {
             .scratch = scratch_,
             .tokens = tokens_,
             .positions = positions_,
-            .paging = {places_, page_tables_, context_},
+            .paged = {places_, page_tables_, context_},
+            .ring = {places_, page_tables_, context_},
+            .kv_format = KvFormat::Float,
             .x = {residual_, rows, manifest.width},
             .logits = {logits_, outputs, manifest.vocabulary},
             .output_rows = output_rows_,

@@ -20,7 +20,9 @@ struct Pass {
 
   Array<int32_t> tokens;
   Array<int32_t> positions;
-  Paging paging;
+  Paging paged, ring;  // for the slots of each kind
+  KvFormat kv_format;
+  Array<CellUse> cell_uses;
   Rows x;  // the residual stream
   Rows logits;
 
@@ -35,8 +37,12 @@ struct Pass {
   /// Null for an absent weight.
   const Weight* operator[](WeightId id) const { return id ? weights[id.index].get() : nullptr; }
   KvCache operator[](SlotId id) const {
-    return {slots[id.index].get(), manifest.slots[id.index].shape};
+    return {slots[id.index].get(), manifest.slots[id.index].shape, kv_format};
   }
+  const Paging& paging(SlotId id) const {
+    return manifest.slots[id.index].kind == StateSlot::Kind::Ring ? ring : paged;
+  }
+  Array<float> cells(SlotId id) const { return {slots[id.index].get()}; }
   template <class T = float>
   Array<T> array(ScratchId id) const {
     return {scratch[id.index].get()};

@@ -107,9 +107,9 @@ void Attention::operator()(Pass& pass, const NormLayer& norm) const {
                    .angles = rope_ != nullptr ? rope_->angles(pass) : Rows{},
                    .pairs = rope_ != nullptr ? rope_->pairs() : RopePairs::Halves,
                    .cache = pass[cache_],
-                   .paging = pass.paging});
+                   .paging = pass.paging(cache_)});
   const float scale = 1 / std::sqrt(static_cast<float>(shape_.kv.head_size));
-  pass.run(Attend{q, pass[cache_], pass.paging, scale, mixed, shape_.window});
+  pass.run(Attend{q, pass[cache_], pass.paging(cache_), scale, mixed, shape_.window});
   output_.add(pass, mixed);
   pass.done_mixing();
 }

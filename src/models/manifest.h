@@ -42,12 +42,20 @@ struct WeightEntry {
   Tensor prepared() const;
 };
 
-/// State that lasts from step to step. So far every slot is paged: it grows with the sequence.
+/// State that lasts from step to step.
 struct StateSlot {
+  enum class Kind {
+    Paged,  // keys and values of the whole sequence
+    Ring,   // those of its last `window` tokens
+    Fixed,  // one cell, whatever the length
+  };
+
+  Kind kind;
   int layer;
-  KvShape shape;
-  int query_heads;  // that read it
-  int window;       // how far back they read, or 0 for all
+  KvShape shape;        // unless it is fixed
+  int query_heads = 0;  // that read it, in all layers
+  int window = 0;
+  DeltaShape cell;  // if it is fixed
 };
 
 /// Working memory, which all layers share.

@@ -156,7 +156,13 @@ WeightId ManifestBuilder::derived(std::string name, const std::vector<float>& va
 }
 
 SlotId ManifestBuilder::kv_slot(KvShape shape, int query_heads, int window) {
-  manifest.slots.push_back({layer, shape, query_heads, window});
+  const auto kind = window > 0 ? StateSlot::Kind::Ring : StateSlot::Kind::Paged;
+  manifest.slots.push_back({kind, layer, shape, query_heads, window});
+  return {static_cast<int>(manifest.slots.size()) - 1};
+}
+
+SlotId ManifestBuilder::fixed_slot(DeltaShape cell) {
+  manifest.slots.push_back({.kind = StateSlot::Kind::Fixed, .layer = layer, .cell = cell});
   return {static_cast<int>(manifest.slots.size()) - 1};
 }
 

@@ -48,7 +48,9 @@ class ManifestBuilder {
                    std::string_view name, Role role, int rows);
   WeightId derived(std::string name, const std::vector<float>& values);
 
+  /// A ring if it has a window, and paged if that is 0.
   SlotId kv_slot(KvShape shape, int query_heads, int window);
+  SlotId fixed_slot(DeltaShape cell);
   /// Calls with one name share their memory.
   ScratchId scratch(std::string_view name, int64_t items_per_row);
 

@@ -55,10 +55,12 @@ using Stage = std::function<void(Worker&)>;
 
 Stage plan(Context& context, const Embed& op);
 Stage plan(Context& context, const Gather& op);
+Stage plan(Context& context, const Normalize& op);
 Stage plan(Context& context, const Project& op);
 Stage plan(Context& context, const RopeAngles& op);
 Stage plan(Context& context, const StoreKv& op);
 Stage plan(Context& context, const Attend& op);
+Stage plan(Context& context, const DeltaNet& op);
 Stage plan(Context& context, const Route& op);
 Stage plan(Context& context, const Experts& op);
 Stage plan(Context& context, const Combine& op);

@@ -26,7 +26,7 @@ class CpuDevice final : public Device {
 
   uint64_t memory() const override { return usable_memory(); }
 
-  size_t kv_page_bytes(KvShape shape) const override {
+  size_t kv_page_bytes(KvShape shape, KvFormat /*format*/) const override {
     return cpu::kv_page_bytes(shape, context_.precision);
   }
 
@@ -67,6 +67,10 @@ class CpuDevice final : public Device {
 
   // The caller's thread takes part in the work, so it is always done already.
   void wait() override {}
+
+  void copy(Array<std::byte> from, Array<std::byte> to, size_t bytes) override {
+    std::copy_n(host(from), bytes, host(to));
+  }
 
  private:
   void upload_bytes(Buffer& to, size_t offset, std::span<const std::byte> bytes) override {

@@ -22,10 +22,11 @@ Stage plan(Context& context, const Embed& op) {
   return [&context, op](Worker& worker) {
     worker.share(op.out.count, [&](int row) {
       float* out = host(op.out, row);
-      float* values = op.accumulate ? context.of(worker).row.data<float>() : out;
+      auto* values = context.of(worker).row.data<float>();
       context.kernels.decode_row(op.table->type, host(*op.table).row(host(op.ids)[row]).data(),
                                  op.out.width, values);
-      for (int i = 0; op.accumulate && i < op.out.width; ++i) out[i] += values[i];
+      for (int i = 0; i < op.out.width; ++i)
+        out[i] = (op.accumulate ? out[i] : 0) + op.scale * values[i];
     });
   };
 }
@@ -34,6 +35,20 @@ Stage plan(Context& /*context*/, const Gather& op) {
   return [op](Worker& worker) {
     worker.share(op.out.count, [&](int row) {
       std::copy_n(host(op.in, host(op.ids)[row]), op.out.width, host(op.out, row));
+    });
+  };
+}
+
+Stage plan(Context& context, const Normalize& op) {
+  context.reserve_for_each_thread<float>(&ThreadScratch::row, op.out.width);
+  return [&context, op](Worker& worker) {
+    const float gain = op.gain != nullptr ? *host_vector(op.gain) : 1;
+    worker.share(op.out.count, [&](int row) {
+      float* out = host(op.out, row);
+      auto* normed = context.of(worker).row.data<float>();
+      normalize(context.kernels, op.norm, host(op.in, row), op.in.width, normed);
+      for (int i = 0; i < op.out.width; ++i)
+        out[i] = gain * ((op.accumulate ? out[i] : 0) + normed[i]);
     });
   };
 }

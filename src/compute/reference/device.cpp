@@ -24,7 +24,9 @@ class ReferenceDevice final : public Device {
  public:
   std::string description() const override { return "reference (float64, 1 thread)"; }
   uint64_t memory() const override { return usable_memory(); }
-  size_t kv_page_bytes(KvShape shape) const override { return page_floats(shape) * sizeof(float); }
+  size_t kv_page_bytes(KvShape shape, KvFormat /*format*/) const override {
+    return page_floats(shape) * sizeof(float);
+  }
 
   HardwareLimits measure_limits() override {
     fail("the reference device is for checking results, not for timing; use --device cpu");
@@ -63,6 +65,11 @@ class ReferenceDevice final : public Device {
   void wait() override {
     refuse_while_recording();
     for (const auto& work : std::exchange(queue_, {})) work();
+  }
+
+  void copy(Array<std::byte> from, Array<std::byte> to, size_t bytes) override {
+    refuse_while_recording();
+    queue_.emplace_back([=] { std::copy_n(host(from), bytes, host(to)); });
   }
 
  private:

@@ -11,10 +11,12 @@ size_t page_floats(KvShape shape);
 
 void execute(const Embed& op);
 void execute(const Gather& op);
+void execute(const Normalize& op);
 void execute(const Project& op);
 void execute(const RopeAngles& op);
 void execute(const StoreKv& op);
 void execute(const Attend& op);
+void execute(const DeltaNet& op);
 void execute(const Route& op);
 void execute(const Experts& op);
 void execute(const Combine& op);

@@ -111,7 +111,9 @@ Rows Rig::poisoned_rows(int count, int width) {
 }
 
 KvCache Rig::poisoned_cache(KvShape shape, int pages) {
-  return {array(std::vector<uint8_t>(pages * device.kv_page_bytes(shape), 0xFF)).buffer, shape};
+  return {array(std::vector<uint8_t>(pages * device.kv_page_bytes(shape, KvFormat::Float), 0xFF))
+              .buffer,
+          shape};
 }
 
 void Rig::keep(const Rows& result) {

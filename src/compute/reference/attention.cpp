@@ -1,0 +1,100 @@
+#include <cmath>
+
+#include "compute/host.h"
+#include "compute/reference/maths.h"
+#include "compute/reference/operations.h"
+
+namespace hearth::reference {
+namespace {
+
+Vector rotate(Vector head, const StoreKv& op, int row) {
+  const int pairs = op.angles.width / 2;
+  for (int i = 0; i < pairs; ++i) {
+    const double cosine = host(op.angles, row)[i];
+    const double sine = host(op.angles, row)[pairs + i];
+    const int first = op.pairs == RopePairs::Adjacent ? 2 * i : i;
+    const int second = op.pairs == RopePairs::Adjacent ? first + 1 : first + pairs;
+    const double a = head[first];
+    const double b = head[second];
+    head[first] = a * cosine - b * sine;
+    head[second] = a * sine + b * cosine;
+  }
+  return head;
+}
+
+struct CachedHead {
+  float* key;
+  float* value;
+};
+
+CachedHead cached(const KvCache& cache, const Paging& paging, const Place& place, int index,
+                  int head) {
+  const size_t page = host(paging.page_tables)[place.page_table + index / page_tokens];
+  const size_t width = static_cast<size_t>(cache.shape.heads) * cache.shape.head_size;
+  float* token =
+      host(Array<float>{cache.pages}) + (page * page_tokens + index % page_tokens) * 2 * width;
+  float* key = token + static_cast<size_t>(head) * cache.shape.head_size;
+  return {key, key + width};
+}
+
+Vector attend_head(const Attend& op, int row, int head) {
+  const int size = op.cache.shape.head_size;
+  const int kv_head = head / (op.out.width / size / op.cache.shape.heads);
+  const Place place = host(op.paging.places)[row];
+  const int first = head * (op.gated ? 2 * size : size);
+  const Vector query = read(op.q.columns(first, size), row);
+
+  Vector scores;
+  std::vector<const float*> values;
+  for (int index = 0; index < place.length; ++index) {
+    if (op.causal && index > place.index) continue;
+    if (op.window > 0 && std::abs(place.index - index) >= op.window) continue;
+    const CachedHead entry = cached(op.cache, op.paging, place, index, kv_head);
+    scores.push_back(op.scale * dot(query, read(entry.key, size)));
+    values.push_back(entry.value);
+  }
+  if (op.sinks != nullptr) scores.push_back(host_vector(op.sinks)[head]);
+
+  const Vector weights = softmax(scores);
+  Vector result(size);
+  for (size_t j = 0; j < values.size(); ++j) {
+    for (int i = 0; i < size; ++i) result[i] += weights[j] * values[j][i];
+  }
+  for (int i = 0; op.gated && i < size; ++i)
+    result[i] *= sigmoid(host(op.q, row)[first + size + i]);
+  return result;
+}
+
+}  // namespace
+
+size_t page_floats(KvShape shape) {
+  return size_t{page_tokens} * 2 * shape.heads * shape.head_size;
+}
+
+void execute(const StoreKv& op) {
+  const int size = op.cache.shape.head_size;
+  for (int row = 0; row < op.q.count; ++row) {
+    for (int first = 0; first < op.q.width; first += op.gated ? 2 * size : size) {
+      const Rows head = op.q.columns(first, size);
+      write(rotate(normalize(read(head, row), op.q_norm), op, row), host(head, row));
+    }
+    const Place place = host(op.paging.places)[row];
+    for (int head = 0; op.k && head < op.cache.shape.heads; ++head) {
+      const CachedHead entry = cached(op.cache, op.paging, place, place.index, head);
+      const Vector key = read(op.k.columns(head * size, size), row);
+      write(rotate(normalize(key, op.k_norm), op, row), entry.key);
+      write(normalize(read(op.v.columns(head * size, size), row), op.v_norm), entry.value);
+    }
+  }
+}
+
+void execute(const Attend& op) {
+  const int size = op.cache.shape.head_size;
+  for (int row = 0; row < op.q.count; ++row) {
+    for (int head = 0; head < op.out.width / size; ++head) {
+      write(attend_head(op, row, head), host(op.out.columns(head * size, size), row));
+    }
+  }
+}
+
+}  // namespace hearth::reference

@@ -1,0 +1,33 @@
+#pragma once
+
+#include "compute/selftest/selftest.h"
+
+// What the files of checks share. Their sizes are awkward on purpose: they end inside a vector, a
+// tile, a span, a panel or a page.
+
+namespace hearth::selftest {
+
+// Sums of a few thousand terms in float32.
+constexpr double float_error = 2e-5;
+// Keys and values keep 11 bits in float16, and an error in a key is exponentiated.
+constexpr double f16_error = 4e-3;
+// In a prompt, float weights and their inputs may be 16-bit integers, each off by up to 4e-4 of a
+// typical value. An expert has five such errors.
+constexpr double int16_error = 2e-3;
+// An activation in 8 bits is off by up to 1/254 of its group's largest. A gated product has two
+// such errors, and an expert three.
+constexpr double int8_error = 4e-2;
+
+struct CheckList {
+  void add(std::string name, std::function<void(Rig&)> run, double fast_tolerance = float_error) {
+    all.push_back({std::move(name), std::move(run), float_error, fast_tolerance});
+  }
+
+  std::vector<Check> all;
+};
+
+void add_attention_checks(CheckList& checks);
+void add_delta_net_checks(CheckList& checks);
+void add_expert_checks(CheckList& checks);
+
+}  // namespace hearth::selftest

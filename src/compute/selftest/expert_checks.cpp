@@ -1,0 +1,92 @@
+#include "compute/selftest/checks.h"
+
+namespace hearth::selftest {
+namespace {
+
+constexpr int expert_count = 11;
+constexpr int experts_used = 3;
+
+void check_route(Rig& rig, DType type) {
+  constexpr int width = 96;
+  const Weight* router = rig.matrix(type, {width, expert_count});
+  for (const int rows : {1, 21}) {
+    const Rows weights = rig.poisoned_rows(1, rows * experts_used);
+    const Routing routing{experts_used, rig.array(std::vector<int32_t>(weights.width, -1)),
+                          weights.data};
+    rig.device.run(
+        Route{rig.random_rows(rows, width), rig.rms_norm(width), router, rows == 1, routing});
+    rig.keep(weights);
+    rig.keep(routing.experts, weights.width);
+  }
+}
+
+/// The last expert is so popular that it becomes a matrix product while the others stay dot
+/// products.
+Routing random_routing(Rig& rig, int rows) {
+  std::vector<int32_t> experts;
+  for (int row = 0; row < rows; ++row)
+    experts.insert(experts.end(), {rig.below(5), expert_count - 1, 5 + rig.below(5)});
+  return {experts_used, rig.array(experts), rig.array(rig.values(experts.size(), 0, 1))};
+}
+
+void check_experts(Rig& rig, DType wide, DType narrow, bool with_table) {
+  constexpr int width = 256;
+  constexpr int hidden = 96;
+  const int matrices = with_table ? 7 : expert_count;
+  Experts op{.norm = rig.rms_norm(width),
+             .gate = rig.matrix(wide, {width, hidden, matrices}),
+             .up = rig.matrix(wide, {width, hidden, matrices}),
+             .down = rig.matrix(narrow, {hidden, width, matrices})};
+  if (with_table) op.table = rig.array<int32_t>({3, -1, 0, 6, -1, -1, 5, 1, -1, 4, 2});
+  for (const int rows : {1, 3, 13}) {
+    op.in = rig.random_rows(rows, width);
+    op.routing = random_routing(rig, rows);
+    op.out = rig.poisoned_rows(rows * experts_used, width);
+    rig.device.run(op);
+    rig.keep(op.out);
+  }
+}
+
+/// Every pick of a decoding step lands on one matrix, which is wide enough for the largest tasks.
+void check_crowded_expert(Rig& rig) {
+  constexpr int width = 2080;
+  constexpr int picks = max_decoding_rows * 8;
+  const Weight* widen = rig.matrix(DType::F16, {width, 9});
+  const Rows out = rig.poisoned_rows(picks, width);
+  rig.device.run(Experts{.in = rig.random_rows(max_decoding_rows, width, 0.1F),
+                         .routing = {8, rig.array(std::vector<int32_t>(picks, 0))},
+                         .gate = widen,
+                         .up = widen,
+                         .down = rig.matrix(DType::F16, {9, width}),
+                         .out = out});
+  rig.keep(out);
+}
+
+void check_combine(Rig& rig) {
+  const Rows out = rig.random_rows(5, 37);
+  rig.device.run(Combine{rig.random_rows(5 * experts_used, 37), random_routing(rig, 5), out});
+  rig.keep(out);
+}
+
+}  // namespace
+
+void add_expert_checks(CheckList& checks) {
+  checks.add("route F32", [](Rig& rig) { check_route(rig, DType::F32); });
+  checks.add("route Q8_0", [](Rig& rig) { check_route(rig, DType::Q8_0); });
+  checks.add(
+      "experts, floats", [](Rig& rig) { check_experts(rig, DType::F16, DType::F32, false); },
+      int16_error);
+  checks.add(
+      "experts, some absent", [](Rig& rig) { check_experts(rig, DType::F32, DType::F16, true); },
+      int16_error);
+  checks.add(
+      "experts, quantized", [](Rig& rig) { check_experts(rig, DType::Q4_K, DType::Q5_0, false); },
+      int8_error);
+  checks.add(
+      "experts, mixed", [](Rig& rig) { check_experts(rig, DType::BF16, DType::Q8_0, true); },
+      int8_error);
+  checks.add("experts, all picks on one", check_crowded_expert);
+  checks.add("combine", check_combine);
+}
+
+}  // namespace hearth::selftest
