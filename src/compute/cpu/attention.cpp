@@ -52,18 +52,22 @@ void rotate(float* head, const StoreKv& op, int row) {
 
 void store_head(const Context& context, const StoreKv& op, int row, int head) {
   const int size = op.cache.shape.head_size;
+  const int query_stride = op.gated ? 2 * size : size;
   const int group_width = op.q.width / op.cache.shape.heads;
   float* queries = host(op.q.columns(head * group_width, group_width), row);
-  for (float* query = queries; query < queries + group_width; query += size) {
+  for (float* query = queries; query < queries + group_width; query += query_stride) {
     normalize(context.kernels, op.q_norm, query, size, query);
     rotate(query, op, row);
   }
+  if (!op.k) return;
   float key[max_head_size];
+  float value[max_head_size];
   normalize(context.kernels, op.k_norm, host(op.k.columns(head * size, size), row), size, key);
   rotate(key, op, row);
+  normalize(context.kernels, op.v_norm, host(op.v.columns(head * size, size), row), size, value);
   const Place& place = host(op.paging.places)[row];
   context.kernels.store_kv(cached_head(context, op.cache, op.paging, place, head), place.index, key,
-                           host(op.v.columns(head * size, size), row));
+                           value);
 }
 
 class AttentionStage {
@@ -73,7 +77,7 @@ class AttentionStage {
         op_(op),
         size_(op.cache.shape.head_size),
         padded_(round_up(size_, lanes)),
-        group_(op.q.width / size_ / op.cache.shape.heads),
+        group_(op.out.width / size_ / op.cache.shape.heads),
         decoding_(op.q.count <= max_decoding_rows),
         task_rows_(decoding_ ? 1 : std::max(1, queries_per_task / group_)) {
     const int queries = task_rows_ * group_;
@@ -107,6 +111,11 @@ class AttentionStage {
 
   const Place& place(int row) const { return host(op_.paging.places)[row]; }
 
+  /// Its gate, if any, follows it.
+  const float* query_of(int row, int query_head) const {
+    return host(op_.q.columns(query_head * (op_.gated ? 2 * size_ : size_), size_), row);
+  }
+
   KeyRange visible(int row) const {
     const auto [page_table, index, length] = place(row);
     const int reach = op_.window > 0 ? std::min(op_.window, length) : length;
@@ -122,7 +131,7 @@ class AttentionStage {
     const int count = rows * group_;
     for (int i = 0; i < count; ++i) {
       const int row = first_row + i / group_;
-      const float* query = host(op_.q.columns((head * group_ + i % group_) * size_, size_), row);
+      const float* query = query_of(row, head * group_ + i % group_);
       std::transform(query, query + size_, queries + int64_t{i} * padded_,
                      [scale = op_.scale](float x) { return x * scale; });
       ranges[i] = {std::max(visible(row).begin, limits.begin),
@@ -160,6 +169,7 @@ class AttentionStage {
     }
     const float inverse = 1 / total;
     for (int i = 0; i < size; ++i) out[i] *= inverse;
+    if (op_.gated) context_.kernels.gate_by_sigmoid(query_of(row, query_head) + size, size, out);
   }
 
   void read_prompt(Worker& worker) const {

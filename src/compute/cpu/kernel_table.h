@@ -128,6 +128,8 @@ struct Kernels {
 
   void (*store_kv)(const CachedHead& head, int index, const float* key, const float* value);
   void (*attend)(const AttentionTask& task);
+  /// x *= sigmoid(gates)
+  void (*gate_by_sigmoid)(const float* gates, int width, float* x);
 
   /// The largest value, or NaN unless all are finite.
   float (*largest_finite)(const float* x, int count);

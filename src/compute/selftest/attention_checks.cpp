@@ -17,6 +17,9 @@ struct AttentionCase {
   int window = 0;
   bool sinks = false;
   bool causal = true;
+  bool gated = false;
+  bool keys_as_values = false;  // under a norm of their own
+  bool second_reader = false;   // another layer, which has only q, attends to the same cache
   /// Each step adds this many rows to each of two sequences. The last ones decode.
   std::vector<std::pair<int, int>> steps = {{67, 3}, {2, 30}, {1, 0}, {3, 5}, {1, 1}};
 };
@@ -31,6 +34,7 @@ void check_attention(Rig& rig, const AttentionCase& c) {
   const KvCache cache = rig.poisoned_cache(c.shape, 2 * pages_each);
   const Norm q_norm = c.norms ? rig.rms_norm(size) : Norm{};
   const Norm k_norm = c.norms ? rig.rms_norm(size) : Norm{};
+  const Norm v_norm = c.keys_as_values ? rig.rms_norm(size) : Norm{};
   const Weight* sinks =
       c.sinks ? rig.vector(rig.values(static_cast<size_t>(c.group) * c.shape.heads, -2, 5))
               : nullptr;
@@ -45,15 +49,21 @@ void check_attention(Rig& rig, const AttentionCase& c) {
     }
     const int rows = first_rows + second_rows;
     const Paging paging{rig.array(places), page_tables, pages_each * page_tokens};
-    const Rows q = rig.random_rows(rows, c.group * kv_width, 2);
     const Rows angles = c.rotated > 0 ? rig.random_rows(rows, c.rotated) : Rows{};
-    rig.device.run(StoreKv{q, rig.random_rows(rows, kv_width, 2), rig.random_rows(rows, kv_width),
-                           q_norm, k_norm, angles, c.pairs, cache, paging});
-    const Rows out = rig.poisoned_rows(rows, q.width);
-    rig.device.run(Attend{q, cache, paging, 1 / std::sqrt(static_cast<float>(size)), out, c.window,
-                          sinks, c.causal});
-    rig.keep(q);
-    rig.keep(out);
+    const auto layer = [&](const Rows& k, const Rows& v) {
+      const Rows q = rig.random_rows(rows, (c.gated ? 2 : 1) * c.group * kv_width, 2);
+      const Rows out = rig.poisoned_rows(rows, c.group * kv_width);
+      rig.device.run(
+          StoreKv{q, k, v, q_norm, k_norm, angles, c.pairs, cache, paging, v_norm, c.gated});
+      rig.device.run(Attend{q, cache, paging, 1 / std::sqrt(static_cast<float>(size)), out,
+                            c.window, sinks, c.causal, c.gated});
+      rig.keep(q);
+      rig.keep(out);
+    };
+    const Rows k = rig.random_rows(rows, kv_width, 2);
+    layer(k, c.keys_as_values ? k : rig.random_rows(rows, kv_width));
+    if (c.second_reader) layer({}, {});
+    rig.keep(k);
   }
 }
 
@@ -68,6 +78,13 @@ std::vector<AttentionCase> attention_cases() {
       {.name = "window and sinks", .shape = {2, 16}, .group = 5, .window = 13, .sinks = true},
       {.name = "not causal", .shape = {1, 32}, .group = 2, .causal = false},
       {.name = "not causal, window", .shape = {1, 32}, .group = 1, .window = 9, .causal = false},
+      {.name = "gated", .shape = {2, 40}, .group = 3, .rotated = 10, .norms = true, .gated = true},
+      {.name = "keys as values",
+       .shape = {2, 24},
+       .group = 2,
+       .norms = true,
+       .keys_as_values = true},
+      {.name = "shared cache", .shape = {2, 16}, .group = 2, .norms = true, .second_reader = true},
       {.name = "long", .shape = {1, 8}, .group = 2, .sinks = true, .steps = long_steps},
       {.name = "long, window", .shape = {1, 8}, .group = 1, .window = 513, .steps = long_steps},
   };

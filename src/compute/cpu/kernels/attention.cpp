@@ -209,4 +209,12 @@ void attend(const AttentionTask& task) {
   task.head.is_f16 ? attend_pages<F16>(task) : attend_pages<F32>(task);
 }
 
+[[gnu::flatten]] void gate_by_sigmoid(const float* gates, int width, float* x) {
+  for (int i = 0; i < width; i += lanes) {
+    const int left = width - i;
+    const Floats divisor = splat(1.0F) + exp(Floats{} - load_up_to(gates + i, left));
+    store_up_to(x + i, load_up_to(x + i, left) / divisor, left);
+  }
+}
+
 }  // namespace hearth::cpu::HEARTH_ISA

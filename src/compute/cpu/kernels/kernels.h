@@ -54,6 +54,7 @@ void dot_product(const Product& product);
 void panel_product(const Product& product);
 void store_kv(const CachedHead& head, int index, const float* key, const float* value);
 void attend(const AttentionTask& task);
+void gate_by_sigmoid(const float* gates, int width, float* x);
 float largest_finite(const float* x, int count);
 float sum_of_exp(const float* x, int count, float shift, float scale);
 int32_t stream(const std::byte* data, size_t bytes, int streams, size_t prefetch_distance);

@@ -22,6 +22,7 @@ extern constinit const Kernels kernels = {
     .panel_product = panel_product,
     .store_kv = store_kv,
     .attend = attend,
+    .gate_by_sigmoid = gate_by_sigmoid,
     .largest_finite = largest_finite,
     .sum_of_exp = sum_of_exp,
     .stream = stream,
