@@ -143,6 +143,7 @@ void encode(DType type, std::span<const float> weights, std::span<std::byte> byt
     case DType::Q4_K: return encode_blocks<BlockQ4K>(weights, bytes);
     case DType::Q5_K: return encode_blocks<BlockQ5K>(weights, bytes);
     case DType::Q6_K: return encode_blocks<BlockQ6K>(weights, bytes);
+    default: fail("Hearth reads {} but cannot write it; choose another type", info(type).name);
   }
   // clang-format on
 }

@@ -77,8 +77,8 @@ TEST_F(BadInput, UnknownType) {
   std::string bytes = read_file(gguf(), 1'000'000);
   const std::string name = "token_embd.weight";
   char& type = bytes[bytes.find(name) + name.size() + sizeof(uint32_t) + 2 * sizeof(uint64_t)];
-  type = 20;
-  expect_refused(home.write("rare.gguf", bytes), {name, "IQ4_NL", "use a file made of"});
+  type = 24;
+  expect_refused(home.write("rare.gguf", bytes), {name, "I8", "use a file made of"});
   type = 120;
   expect_refused(home.write("new.gguf", bytes), {name, "unknown type", "choose another"});
 }

@@ -9,6 +9,7 @@
 
 #include "formats/blocks.h"
 #include "formats/gguf.h"
+#include "formats/grids.h"
 #include "formats/half.h"
 #include "support/helpers.h"
 
@@ -89,6 +90,23 @@ TEST(Decode, MatchesTheGgufPackageBitForBit) {
     const auto expected = file.tensors.at(name + ".floats").data.bytes();
     EXPECT_TRUE(std::ranges::equal(std::as_bytes(std::span(weights)), expected)) << name;
   }
+}
+
+TEST(Decode, GridsMatchTheGgufPackage) {
+  const Gguf file = read_gguf(test::fixture("formats/data/blocks.gguf"));
+  const auto check = [&](const std::string& name, const auto& grid, int stored_zero = 0) {
+    uint32_t hash = 0;
+    for (const auto& entry : grid.entries) {
+      for (const int value : entry) hash = hash * 131 + (value - stored_zero);
+    }
+    EXPECT_EQ(hash, file.metadata.integer(name + ".grid", 0, UINT32_MAX)) << name;
+  };
+  check("IQ1_S", iq1_grid, 1);
+  check("IQ2_XXS", iq2_xxs_grid);
+  check("IQ2_XS", iq2_xs_grid);
+  check("IQ2_S", iq2_s_grid);
+  check("IQ3_XXS", iq3_xxs_grid);
+  check("IQ3_S", iq3_s_grid);
 }
 
 std::vector<std::byte> encoded(DType type, const Floats& weights) {
@@ -213,6 +231,11 @@ TEST(Encode, FloatTypesRound) {
   EXPECT_EQ(round_trip(DType::BF16, {257, 0x1p100F}), (Floats{256, 0x1p100F}));
   EXPECT_EQ(round_trip(DType::F16, {2049, 65519, -infinity}), (Floats{2048, 65504, -infinity}));
   EXPECT_ERROR(encoded(DType::F16, {-65520}), "-65520 is too large for F16");
+}
+
+TEST(Encode, RefusesTheTypesThatAreOnlyRead) {
+  EXPECT_ERROR(encoded(DType::IQ2_XS, Floats(256)), "reads IQ2_XS but cannot write it");
+  EXPECT_ERROR(encoded(DType::MXFP4, Floats(32)), "reads MXFP4 but cannot write it");
 }
 
 TEST(Codec, RefusesSizesThatDisagree) {

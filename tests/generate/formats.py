@@ -8,7 +8,11 @@ import numpy.typing as npt
 from safetensors.numpy import save_file
 
 DATA = Path(__file__).resolve().parents[1] / "formats" / "data"
-DECODED_TYPES = ["F16", "BF16", "Q8_0", "Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q4_K", "Q5_K", "Q6_K"]
+GRID_TYPES = ["IQ1_S", "IQ2_XXS", "IQ2_XS", "IQ2_S", "IQ3_XXS", "IQ3_S"]
+DECODED_TYPES = [
+    *("F16", "BF16", "Q8_0", "Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q4_K", "Q5_K", "Q6_K"),
+    *("Q2_K", "Q3_K", "IQ4_NL", "IQ4_XS", "MXFP4", "IQ1_M", *GRID_TYPES),
+]
 Kind = gguf.GGMLQuantizationType
 
 
@@ -18,10 +22,20 @@ def random_rows(rng: np.random.Generator, kind: Kind) -> npt.NDArray[np.uint8]:
     blocks: list[npt.NDArray[np.uint8]] = []
     while len(blocks) * block_weights < 512:
         block = rng.integers(0, 256, block_bytes, dtype=np.uint8)
-        with np.errstate(invalid="ignore"):
+        with np.errstate(invalid="ignore", over="ignore"):
             if np.isfinite(gguf.quants.dequantize(block, kind)).all():
                 blocks.append(block)
     return np.concatenate(blocks).reshape(2, -1)
+
+
+def grid_hash(name: str) -> int:
+    """A polynomial hash of a whole grid, of which the random blocks meet only a few entries."""
+    codec = getattr(gguf.quants, name)
+    codec.init_grid()
+    result = 0
+    for value in codec.grid.ravel():
+        result = (result * 131 + int(value)) % 2**32
+    return result
 
 
 def finish(writer: gguf.GGUFWriter) -> None:
@@ -39,6 +53,8 @@ def write_blocks() -> None:
         rows = random_rows(rng, Kind[name])
         writer.add_tensor(name, rows, raw_dtype=Kind[name])
         writer.add_tensor(f"{name}.floats", gguf.quants.dequantize(rows, Kind[name]))
+    for name in GRID_TYPES:
+        writer.add_uint32(f"{name}.grid", grid_hash(name))
     finish(writer)
 
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "compute/random.h"
 #include "formats/codec.h"
@@ -10,6 +11,33 @@ namespace hearth::selftest {
 namespace {
 
 constexpr int gap = 3;  // between rows: odd, so that they are not aligned
+
+std::byte extreme_codes(DType type) {
+  if (type == DType::Q8_0) return std::byte{0x80};
+  if (type == DType::IQ4_NL || type == DType::IQ4_XS) return std::byte{0x00};
+  return type == DType::MXFP4 ? std::byte{0x77} : std::byte{0xFF};
+}
+
+bool has_signed_grid(DType type) {
+  return info(type).name.starts_with("IQ2") || info(type).name.starts_with("IQ3");
+}
+
+/// Starts from a scale of 1, in the first two bytes, and sets each later bit that raises the sum.
+std::vector<std::byte> block_of_large_entries(DType type) {
+  std::vector<std::byte> block(info(type).block_bytes);
+  std::vector<float> weights(info(type).block_weights);
+  block[1] = std::byte{0x3C};
+  float best = 0;
+  for (size_t bit = 16; bit < 8 * block.size(); ++bit) {
+    const std::byte mask = std::byte{1} << (bit % 8);
+    block[bit / 8] ^= mask;
+    decode(type, block, weights);
+    const float sum = std::reduce(weights.begin(), weights.end());
+    if (sum < best) block[bit / 8] ^= mask;
+    best = std::max(best, sum);
+  }
+  return block;
+}
 
 }  // namespace
 
@@ -27,15 +55,24 @@ std::vector<float> Rig::values(size_t count, float low, float high) {
   return result;
 }
 
-// Blocks are drawn until one decodes to a sensible size, which needs no knowledge of its layout.
+// Blocks are drawn until one decodes to a sensible size, which needs little knowledge of its
+// layout. An extreme one has the codes that bring integer sums closest to overflow.
 std::vector<std::byte> Rig::random_block(DType type, bool extreme) {
   std::vector<std::byte> block(info(type).block_bytes);
   std::vector<float> weights(info(type).block_weights);
-  const auto extreme_byte = static_cast<std::byte>(type == DType::Q8_0 ? 0x80 : 0xFF);
+  size_t head = block.size();  // how many bytes are drawn at each end, where scales lie
+  size_t tail = 0;
+  if (extreme && has_signed_grid(type)) {
+    block = block_of_large_entries(type);
+    head = 2;
+  } else if (extreme) {
+    std::ranges::fill(block, extreme_codes(type));
+    head = 4;
+    tail = std::min<size_t>(block.size() / 8, 8);
+  }
   while (true) {
     for (size_t i = 0; i < block.size(); ++i) {
-      const bool at_edge = i < 4 || i + 2 >= block.size();  // where scales lie
-      block[i] = extreme && !at_edge ? extreme_byte : static_cast<std::byte>(below(256));
+      if (i < head || i + tail >= block.size()) block[i] = static_cast<std::byte>(below(256));
     }
     decode(type, block, weights);
     if (std::ranges::all_of(weights, [](float w) { return std::abs(w) < 0.5F; }) &&

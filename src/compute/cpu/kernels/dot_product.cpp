@@ -22,10 +22,12 @@ class IntegerDots {
   using Block = typename Type::Block;
   struct alignas(64) Scales {
     float of_row[Height][lanes];
+    Type reader;
   };
 
   /// Multiplies the weights' scales by the activations', and adds what the offsets contribute.
   HEARTH_INLINE void begin_span(Blocks<Block> blocks, const QuantizedSpan* x, Scales& scales) {
+    scales.reader.prepare(blocks);
     const auto factors = Type::factors(blocks);
     HEARTH_UNROLL for (int r = 0; r < Height; ++r) {
       const float* x_factors = factors_of<Type::group>(x[r]);
@@ -44,7 +46,7 @@ class IntegerDots {
     Floats span_sums[Height];
     for_constant<4>([&]<int Step>() HEARTH_INLINE_LAMBDA {
       if (64 * Step >= (blocks.last + 1) * Block::weights && Step > 0) return;
-      const Ints codes = Type::template codes<Step>(blocks);
+      const Ints codes = scales.reader.template codes<Step>(blocks);
       HEARTH_UNROLL for (int r = 0; r < Height; ++r) {
         const Floats dots = to_floats(each(dot, codes, load<Ints>(x[r].codes + 64 * Step)));
         const Floats scale = spread<Type::group>(scales.of_row[r] + Step * 64 / Type::group);

@@ -109,13 +109,17 @@ HEARTH_INLINE Ints load_each_twice(const void* low, const void* high) {
           IntRegister(_mm256_broadcastsi128_si256(read<__m128i>(high)))};
 }
 
+/// Eight copies of each of four bytes.
+HEARTH_INLINE __m256i repeat_bytes(const void* from) {
+  constexpr int64_t each_byte = 0x0101010101010101;
+  const __m256i own_byte = _mm256_set_epi64x(3 * each_byte, 2 * each_byte, each_byte, 0);
+  return _mm256_shuffle_epi8(_mm256_set1_epi32(read<int32_t>(from)), own_byte);
+}
+
 HEARTH_INLINE Ints load_fifth_bits(const void* low, const void* high) {
   const auto expand = [](const void* from) {
-    constexpr int64_t each_byte = 0x0101010101010101;
-    const __m256i own_byte = _mm256_set_epi64x(3 * each_byte, 2 * each_byte, each_byte, 0);
     const __m256i own_bit = _mm256_set1_epi64x(static_cast<int64_t>(0x8040201008040201));
-    const __m256i bits = _mm256_shuffle_epi8(_mm256_set1_epi32(read<int32_t>(from)), own_byte);
-    return IntRegister(_mm256_cmpeq_epi8(bits & own_bit, own_bit)) & 0x10101010;
+    return IntRegister(_mm256_cmpeq_epi8(repeat_bytes(from) & own_bit, own_bit)) & 0x10101010;
   };
   return {expand(low), expand(high)};
 }
@@ -125,6 +129,51 @@ HEARTH_INLINE Floats spread(const float* scales) {
   const auto all = [&](int i) { return _mm256_broadcast_ss(scales + i); };
   if constexpr (Group == 32) return {all(0), all(1)};
   return {_mm256_blend_ps(all(0), all(1), 0xF0), _mm256_blend_ps(all(2), all(3), 0xF0)};
+}
+
+HEARTH_INLINE Ints look_up(Words4 table, Ints indices) {
+  const __m256i both = _mm256_broadcastsi128_si256(__m128i(table));
+  return each([=](IntRegister i) { return IntRegister(_mm256_shuffle_epi8(both, __m256i(i))); },
+              indices);
+}
+
+HEARTH_INLINE Ints load_as_u16(const uint8_t* from) {
+  return {IntRegister(_mm256_cvtepu8_epi16(read<__m128i>(from))),
+          IntRegister(_mm256_cvtepu8_epi16(read<__m128i>(from + 16)))};
+}
+
+HEARTH_INLINE Ints narrow_twice(Ints x) {
+  const __m256i packed = _mm256_packus_epi16(__m256i(x.part[0]), __m256i(x.part[1]));
+  const auto bytes = IntRegister(_mm256_permute4x64_epi64(packed, _MM_SHUFFLE(3, 1, 2, 0)));
+  return {bytes, bytes};
+}
+
+// A broadcast is only a load, and a blend runs on any port. Insertions and gathers are slower.
+template <int Width, int First = 0, int Count = register_bytes / Width, class Address>
+HEARTH_INLINE IntRegister join(Address address) {
+  if constexpr (Count > 1) {
+    constexpr int half = Count / 2;
+    constexpr int later_lanes = 0xFF << (First + half) * Width / 4 & 0xFF;
+    const auto earlier = __m256i(join<Width, First, half>(address));
+    const auto later = __m256i(join<Width, First + half, half>(address));
+    return IntRegister(_mm256_blend_epi32(earlier, later, later_lanes));
+  } else if constexpr (Width == 8) {
+    return IntRegister(_mm256_set1_epi64x(read<int64_t>(address(First))));
+  } else {
+    return IntRegister(_mm256_set1_epi32(read<int32_t>(address(First))));
+  }
+}
+
+HEARTH_INLINE Ints add_or_subtract(uint8_t base, Ints bytes, const uint8_t* bits) {
+  const auto apply = [=](IntRegister x, const uint8_t* four) {
+    // With its other bits set, a byte is 0xFF if its own is. The sum is then negative, and
+    // otherwise positive.
+    const __m256i others = _mm256_set1_epi64x(0x7FBFDFEFF7FBFDFE);
+    const __m256i signs =
+        _mm256_add_epi8(repeat_bytes(four) | others, _mm256_set1_epi64x(0x0081818181818181));
+    return IntRegister(ByteRegister(_mm256_sign_epi8(__m256i(x), signs)) + base);
+  };
+  return {apply(bytes.part[0], bits), apply(bytes.part[1], bits + 4)};
 }
 
 }  // namespace hearth::cpu::HEARTH_ISA

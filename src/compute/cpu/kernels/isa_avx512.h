@@ -114,4 +114,37 @@ HEARTH_INLINE Floats spread(const float* scales) {
                                 _mm512_castps128_ps512(read<__m128>(scales)))};
 }
 
+HEARTH_INLINE Ints look_up(Words4 table, Ints indices) {
+  return {IntRegister(
+      _mm512_shuffle_epi8(_mm512_broadcast_i32x4(__m128i(table)), __m512i(indices.part[0])))};
+}
+
+HEARTH_INLINE Ints load_as_u16(const uint8_t* from) {
+  return {IntRegister(_mm512_cvtepu8_epi16(read<__m256i>(from)))};
+}
+
+HEARTH_INLINE Ints narrow_twice(Ints x) {
+  return {IntRegister(_mm512_broadcast_i64x4(_mm512_cvtepi16_epi8(__m512i(x.part[0]))))};
+}
+
+template <int Width, class Address>
+HEARTH_INLINE IntRegister join(Address address) {
+  __m512i result = _mm512_setzero_si512();
+  HEARTH_UNROLL for (int i = 0; i < register_bytes / Width; ++i) {
+    if constexpr (Width == 8) {
+      result = _mm512_mask_set1_epi64(result, 1 << i, read<int64_t>(address(i)));
+    } else {
+      result = _mm512_mask_set1_epi32(result, 1 << i, read<int32_t>(address(i)));
+    }
+  }
+  return IntRegister(result);
+}
+
+HEARTH_INLINE Ints add_or_subtract(uint8_t base, Ints bytes, const uint8_t* bits) {
+  const __m512i bases = _mm512_set1_epi8(static_cast<char>(base));
+  const auto x = __m512i(bytes.part[0]);
+  return {
+      IntRegister(_mm512_mask_sub_epi8(_mm512_add_epi8(bases, x), read<uint64_t>(bits), bases, x))};
+}
+
 }  // namespace hearth::cpu::HEARTH_ISA

@@ -78,4 +78,10 @@ HEARTH_INLINE Floats spread_f16_pair(const void* from) {
   return {first, first, second, second};
 }
 
+HEARTH_INLINE Ints look_up(Words4 table, Ints indices) {
+  return each(
+      [=](IntRegister i) { return IntRegister(vqtbl1q_u8(uint8x16_t(table), uint8x16_t(i))); },
+      indices);
+}
+
 }  // namespace hearth::cpu::HEARTH_ISA

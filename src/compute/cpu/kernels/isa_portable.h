@@ -96,4 +96,13 @@ HEARTH_INLINE Floats spread_f16_pair(const void* from) {
                   Halves8{} + static_cast<uint16_t>(pair >> 16));
 }
 
+/// Replaces each of 64 bytes, which must be below 16, by that byte of the table. It is a loop over
+/// bytes, which would be slow to compile at each use.
+[[gnu::noinline]] inline Ints look_up(Words4 table, Ints indices) {
+  const auto* values = reinterpret_cast<const uint8_t*>(&table);
+  auto* bytes = reinterpret_cast<uint8_t*>(&indices);
+  for (size_t i = 0; i < sizeof indices; ++i) bytes[i] = values[bytes[i]];
+  return indices;
+}
+
 }  // namespace hearth::cpu::HEARTH_ISA

@@ -37,6 +37,18 @@ void multiply_by_panels(const Product& p, int columns = Panel::depth) {
   }
 }
 
+/// The widest codes whose sums would be widened as seldom as the type's own, so that types share
+/// panels.
+template <class Type>
+constexpr int code_range() {
+  if (Type::max_code == signed_codes) return signed_codes;
+  constexpr int steps = Type::group / 4;
+  if (dot_run(255) >= steps) return 255;
+  int range = 127;
+  while (range / 2 >= Type::max_code && dot_run(range) < steps) range /= 2;
+  return range;
+}
+
 }  // namespace
 
 void panel_product(const Product& product) {
@@ -50,10 +62,7 @@ void panel_product(const Product& product) {
 #endif
   with_type(product.type, [&]<class Type>(Type) {
     if constexpr (Quantized<Type>) {
-      // Where sums are 32 bits wide from the start, all unsigned codes share one instantiation.
-      constexpr bool range_matters =
-          dot_run(Type::max_code) < span_size || Type::max_code == signed_codes;
-      multiply_by_panels<IntegerPanel<Type::group, range_matters ? Type::max_code : 255>>(product);
+      multiply_by_panels<IntegerPanel<Type::group, code_range<Type>()>>(product);
     }
   });
 }

@@ -8,8 +8,10 @@ template <class Type>
 [[gnu::flatten]] void unpack(const std::byte* row, int first, int width, UnpackedSpan& out) {
   using Block = typename Type::Block;
   const auto unpack_blocks = [&](Blocks<Block> blocks) HEARTH_INLINE_LAMBDA {
+    Type reader;
+    reader.prepare(blocks);
     for_constant<4>([&]<int Step>() HEARTH_INLINE_LAMBDA {
-      out.codes[Step] = Type::template codes<Step>(blocks);
+      out.codes[Step] = reader.template codes<Step>(blocks);
     });
     const auto factors = Type::factors(blocks);
     HEARTH_UNROLL for (int i = 0; i < factors.vectors; ++i) out.factors[i] = factors.vector[i];

@@ -37,9 +37,18 @@ HEARTH_LANEWISE(operator/, (a / b))
 HEARTH_LANEWISE(operator&, (a & b))
 HEARTH_LANEWISE(operator|, (a | b))
 HEARTH_LANEWISE(operator^, (a ^ b))
+HEARTH_LANEWISE(operator>>, (a >> b))
 HEARTH_LANEWISE(max, (a > b ? a : b))
 HEARTH_LANEWISE(min, (a < b ? a : b))
 #undef HEARTH_LANEWISE
+
+HEARTH_INLINE Ints operator<<(Ints x, int distance) {
+  return each([=](IntRegister r) { return r << distance; }, x);
+}
+
+HEARTH_INLINE Ints operator>>(Ints x, int distance) {
+  return each([=](IntRegister r) { return r >> distance; }, x);
+}
 
 HEARTH_INLINE Floats fma(Floats a, Floats b, Floats c) {
   return each([](auto x, auto y, auto z) { return multiply_add(x, y, z); }, a, b, c);
@@ -55,6 +64,10 @@ HEARTH_INLINE Ints splat(int32_t value) {
 
 HEARTH_INLINE Ints splat_byte(uint32_t value) {
   return splat(static_cast<int32_t>(value * 0x01010101));
+}
+
+HEARTH_INLINE Floats splat_f16(uint16_t value) {
+  return from_f16(Halves8{} + value, Halves8{} + value);
 }
 
 HEARTH_INLINE Floats to_floats(Ints x) {
@@ -80,6 +93,15 @@ HEARTH_INLINE void store(void* to, Wide<Register> x) {
   HEARTH_UNROLL for (int i = 0; i < parts; ++i) {
     std::memcpy(static_cast<char*>(to) + i * register_bytes, &x.part[i], register_bytes);
   }
+}
+
+/// The vector whose item i is Value(i).
+template <class Item, auto Value>
+HEARTH_INLINE Ints constant() {
+  return []<int... Index>(std::integer_sequence<int, Index...>) HEARTH_INLINE_LAMBDA {
+    static constexpr Item items[] = {static_cast<Item>(Value(Index))...};
+    return load<Ints>(items);
+  }(std::make_integer_sequence<int, sizeof(Ints) / sizeof(Item)>());
 }
 
 /// Reads only the first `available` floats. The other lanes are `fill`.

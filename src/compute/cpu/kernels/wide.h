@@ -21,10 +21,13 @@ constexpr int parts = lanes / register_lanes;
 using FloatRegister [[gnu::vector_size(register_bytes)]] = float;
 using IntRegister [[gnu::vector_size(register_bytes)]] = int32_t;
 using ShortRegister [[gnu::vector_size(register_bytes)]] = int16_t;
+using UnsignedShortRegister [[gnu::vector_size(register_bytes)]] = uint16_t;
+using ByteRegister [[gnu::vector_size(register_bytes)]] = uint8_t;
 
 /// Sixteen bytes, for unpacking scales.
 using Words4 [[gnu::vector_size(16)]] = uint32_t;
 using Halves8 [[gnu::vector_size(16)]] = uint16_t;
+using Bytes16 [[gnu::vector_size(16)]] = uint8_t;
 
 template <class Register>
 struct Wide {

@@ -1,0 +1,87 @@
+#pragma once
+
+#include "compute/cpu/kernels/quantized_type.h"
+
+// The types with blocks of 32 weights.
+
+namespace hearth::cpu::HEARTH_ISA {
+
+template <class Block, class Field>
+HEARTH_INLINE Halves8 gather(Blocks<Block> b, Field Block::* field) {
+  return Halves8{b[0].*field, b[1].*field, b[2].*field, b[3].*field,
+                 b[4].*field, b[5].*field, b[6].*field, b[7].*field};
+}
+
+/// For weight = d * (code - Zero).
+template <int Zero, class Block>
+HEARTH_INLINE Factors<32> small_block_factors(Blocks<Block> b) {
+  const Halves8 d = gather(b, &Block::d);
+  return centred_factors<32, Zero>(from_f16(d, d));
+}
+
+template <int Step, class Block>
+HEARTH_INLINE Ints small_block_nibbles(Blocks<Block> b) {
+  return alternate_nibbles(load_each_twice(b[2 * Step].nibbles, b[2 * Step + 1].nibbles));
+}
+
+template <class Block, int MaxCode>
+struct LinearSmallType : QuantizedType<Block, 32, MaxCode> {
+  HEARTH_INLINE static Factors<32> factors(Blocks<Block> b) {
+    if constexpr (requires { b[0].m; }) {
+      return {from_f16(gather(b, &Block::d), gather(b, &Block::m))};
+    } else {
+      return small_block_factors<(MaxCode + 1) / 2>(b);
+    }
+  }
+  template <int Step>
+  HEARTH_INLINE static Ints codes(Blocks<Block> b) {
+    const Ints low = small_block_nibbles<Step>(b);
+    if constexpr (requires { b[0].high; }) {
+      return low | load_fifth_bits(b[2 * Step].high, b[2 * Step + 1].high);
+    } else {
+      return low;
+    }
+  }
+};
+
+using Q40 = LinearSmallType<BlockQ40, 15>;
+using Q41 = LinearSmallType<BlockQ41, 15>;
+using Q50 = LinearSmallType<BlockQ50, 31>;
+using Q51 = LinearSmallType<BlockQ51, 31>;
+
+struct Q80 : QuantizedType<BlockQ80, 32, byte_max_code> {
+  HEARTH_INLINE static Factors<32> factors(Blocks<Block> b) {
+    return small_block_factors<byte_zero>(b);
+  }
+  template <int Step>
+  HEARTH_INLINE static Ints codes(Blocks<Block> b) {
+    return load_halves(b[2 * Step].codes, b[2 * Step + 1].codes) ^ splat_byte(byte_zero);
+  }
+};
+
+struct Iq4Nl : QuantizedType<BlockIq4Nl, 32, byte_max_code> {
+  HEARTH_INLINE static Factors<32> factors(Blocks<Block> b) {
+    return small_block_factors<byte_zero>(b);
+  }
+  template <int Step>
+  HEARTH_INLINE static Ints codes(Blocks<Block> b) {
+    return values_of<byte_zero>(iq4_values, small_block_nibbles<Step>(b));
+  }
+};
+
+struct Mxfp4 : QuantizedType<BlockMxfp4, 32, 24> {
+  static constexpr int zero = max_code / 2;
+
+  /// The exponent is a float's own. So the least of them, 2^-127, reads as 0.
+  HEARTH_INLINE static Factors<32> factors(Blocks<Block> b) {
+    const Halves8 powers = gather(b, &Block::exponent) << 7;
+    const Halves8 twice[2] = {powers, powers};
+    return centred_factors<32, zero>(load_bf16(twice), 0.5F);
+  }
+  template <int Step>
+  HEARTH_INLINE static Ints codes(Blocks<Block> b) {
+    return values_of<zero>(doubled_fp4_values, small_block_nibbles<Step>(b));
+  }
+};
+
+}  // namespace hearth::cpu::HEARTH_ISA
