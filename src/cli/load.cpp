@@ -31,6 +31,8 @@ void ModelArguments::declare_options(Arguments& arguments) {
   device.declare(arguments);
   arguments.integer("--ctx", context, 1, Engine::max_context,
                     "The context, in tokens (default: the model's own, if it fits)");
+  arguments.choice("--kv", kv_format, {"auto", "q8"},
+                   "Whether keys and values follow --precision or are kept in 8 bits");
 }
 
 OpenModel::OpenModel(const ModelArguments& arguments)
@@ -40,7 +42,9 @@ OpenModel::OpenModel(const ModelArguments& arguments)
 
 std::unique_ptr<Engine> OpenModel::load(int context) const {
   ConsoleProgress progress;
-  const EngineOptions options{.context = static_cast<int>(arguments_.context.value_or(context))};
+  const EngineOptions options{
+      .context = static_cast<int>(arguments_.context.value_or(context)),
+      .kv_format = arguments_.kv_format == "q8" ? KvFormat::Int8 : KvFormat::Float};
   auto engine = std::make_unique<Engine>(model_, *device_, options, progress);
   report(fmt::format("{}, {}, context {}, on {}", model_.checkpoint.architecture,
                      format_bytes(model_.manifest.weight_bytes()), engine->context(),

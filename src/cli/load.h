@@ -27,6 +27,7 @@ struct ModelArguments {
   std::string name;
   DeviceArguments device;
   std::optional<int64_t> context;
+  std::string kv_format = "auto";
 
   /// MODEL alone, so that other positional arguments can follow it.
   void declare_model(Arguments& arguments);

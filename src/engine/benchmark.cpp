@@ -23,6 +23,7 @@ class Runner {
   Runner(Engine& engine, const BenchmarkOptions& options, Progress& progress)
       : engine_(engine), options_(options), quiet_(progress), sequence_(engine.open_sequence()) {
     engine.read(*sequence_, random_tokens(options.depth), progress);
+    sequence_->snapshot();  // so that every rewind ends at the depth
   }
 
   void read(std::span<const Token> tokens) { engine_.read(*sequence_, tokens, quiet_); }
@@ -74,6 +75,32 @@ double mean_keys(const StateSlot& slot, int depth, int count) {
   return total / std::max(count, 1);
 }
 
+/// Bytes of a slot that decoding one token must move.
+double decoding_bytes(const StateSlot& slot, const Engine& engine,
+                      const BenchmarkOptions& options) {
+  if (slot.kind == StateSlot::Kind::Fixed) {
+    const DeltaShape& cell = slot.cell;
+    const double matrices = 1.0 * cell.value_heads * cell.key_size * cell.value_size;
+    const double history = 1.0 * DeltaShape::history * cell.channels();
+    return 2 * sizeof(float) * (matrices + history);  // read, and written back
+  }
+  const size_t page_bytes = unit_bytes(slot, engine.device(), engine.kv_format());
+  return mean_keys(slot, options.depth, options.decoded_tokens) * static_cast<double>(page_bytes) /
+         page_tokens;
+}
+
+/// Multiply-adds that a token of a prompt spends on a slot.
+double prompt_products(const StateSlot& slot, const BenchmarkOptions& options) {
+  if (slot.kind == StateSlot::Kind::Fixed) {
+    // Each item of a matrix meets the key, is updated, and meets the query.
+    const DeltaShape& cell = slot.cell;
+    return 3.0 * cell.value_heads * cell.key_size * cell.value_size +
+           1.0 * DeltaShape::taps * cell.channels();
+  }
+  return mean_keys(slot, options.depth, options.prompt_tokens) * 2 * slot.query_heads *
+         slot.shape.head_size;
+}
+
 }  // namespace
 
 int BenchmarkOptions::context() const {
@@ -92,11 +119,8 @@ Rates best_possible_rates(const Engine& engine, const BenchmarkOptions& options,
   auto bytes = static_cast<double>(manifest.bytes_per_token());
   double seconds = 0;  // for each token of a prompt
   for (const StateSlot& slot : manifest.slots) {
-    bytes += mean_keys(slot, options.depth, options.decoded_tokens) *
-             static_cast<double>(engine.device().kv_page_bytes(slot.shape, KvFormat::Float)) /
-             page_tokens;
-    seconds += mean_keys(slot, options.depth, options.prompt_tokens) * 2 * slot.query_heads *
-               slot.shape.head_size / limits.multiply_adds_float;
+    bytes += decoding_bytes(slot, engine, options);
+    seconds += prompt_products(slot, options) / limits.multiply_adds_float;
   }
   for (const WeightEntry& weight : manifest.weights) {
     if (weight.role == Role::Lookup || weight.role == Role::Vector || weight.role == Role::Derived)

@@ -23,7 +23,8 @@ struct Rates {
 Rates benchmark(Engine& engine, const BenchmarkOptions& options, Progress& progress);
 
 /// What the hardware would allow if decoding did nothing but read each weight and cached token
-/// once, and a prompt nothing but the multiplications that its last logits depend on.
+/// once and rewrite the fixed state, and a prompt nothing but the multiplications that its last
+/// logits depend on.
 Rates best_possible_rates(const Engine& engine, const BenchmarkOptions& options,
                           Precision precision, const HardwareLimits& limits);
 

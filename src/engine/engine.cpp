@@ -2,57 +2,15 @@
 
 #include <algorithm>
 
-#include "base/arithmetic.h"
 #include "base/file.h"
 #include "base/strings.h"
 
 namespace hearth {
 namespace {
 
-// The default context is never cut below this: weights that do not fit are paged from the disk.
-constexpr int min_default_context = 4096;
-
-uint64_t page_bytes(const Manifest& manifest, const Device& device) {
-  uint64_t bytes = 0;
-  for (const StateSlot& slot : manifest.slots)
-    bytes += device.kv_page_bytes(slot.shape, KvFormat::Float);
-  return bytes;
-}
-
-int choose_context(const Model& model, const Device& device, const EngineOptions& options,
-                   Progress& progress) {
-  const Manifest& manifest = model.manifest;
-  const std::string& path = model.checkpoint.path.native();
-  const uint64_t memory = device.memory();
-  const auto tokens_in = [&](uint64_t bytes) {
-    const uint64_t pages = bytes / (page_bytes(manifest, device) * options.sequences);
-    return static_cast<int>(std::min<uint64_t>(pages * page_tokens, Engine::max_context));
-  };
-
-  if (options.context == 0) {
-    const uint64_t budget = memory / 5 * 4;
-    const int fits = std::max(tokens_in(budget - std::min(budget, manifest.weight_bytes())),
-                              min_default_context);
-    if (fits < manifest.context) {
-      progress.note(fmt::format("context: {} of the model's {} tokens, to fit in {} of memory",
-                                fits, manifest.context, format_bytes(memory)));
-    }
-    return std::min(fits, manifest.context);
-  }
-  if (options.context > manifest.context && manifest.context_is_fixed) {
-    fail("{} has only {} positions, not {}; use --ctx {} or less", path, manifest.context,
-         options.context, manifest.context);
-  }
-  if (options.context > tokens_in(memory)) {
-    fail("a context of {} tokens for {} does not fit in {} of memory; use --ctx {} or less",
-         options.context, path, format_bytes(memory), tokens_in(memory));
-  }
-  if (options.context > manifest.context) {
-    progress.note(
-        fmt::format("context: the model was made for {} tokens and may lose its way after them",
-                    manifest.context));
-  }
-  return options.context;
+EngineOptions with_context(EngineOptions options, int context) {
+  options.context = context;
+  return options;
 }
 
 }  // namespace
@@ -60,25 +18,19 @@ int choose_context(const Model& model, const Device& device, const EngineOptions
 Engine::Engine(const Model& model, Device& device, const EngineOptions& options, Progress& progress)
     : model_(model),
       device_(device),
-      context_(choose_context(model, device, options, progress)),
-      pages_per_sequence_(divide_up(context_, page_tokens)),
-      free_tables_(options.sequences),
-      free_pages_(pages_per_sequence_ * options.sequences),
+      options_(with_context(options, choose_context(model, device, options, progress))),
+      state_(model.manifest, device, options_),
       residual_(device, size_t{max_rows} * model.manifest.width),
       kept_(device, size_t{max_rows} * model.manifest.width),
       logits_(device, size_t{max_rows} * model.manifest.vocabulary),
       tokens_(device, max_rows),
       positions_(device, max_rows),
       output_rows_(device, max_rows),
-      page_tables_(device, free_pages_.available()),
       recent_(device, Sample::max_recent),
       sampled_(device, 1),
-      places_(device, max_rows),
       sample_settings_(device, 1) {
-  for (const StateSlot& slot : model.manifest.slots) {
-    slots_.push_back(device.allocate(device.kv_page_bytes(slot.shape, KvFormat::Float) *
-                                     free_pages_.available()));
-  }
+  for (auto* list : {&batch_.tokens, &batch_.positions, &batch_.output_rows})
+    list->reserve(max_rows);
   for (const ScratchEntry& entry : model.manifest.scratch) {
     scratch_.push_back(device.allocate(sizeof(float) * max_rows * entry.items_per_row));
   }
@@ -109,12 +61,6 @@ void Engine::load_weights(Progress& progress) {
   progress.end();
 }
 
-std::unique_ptr<Sequence> Engine::open_sequence() {
-  if (free_tables_.available() == 0)
-    fail("every sequence of this engine is in use; close one first");
-  return std::unique_ptr<Sequence>(new Sequence(free_tables_, free_pages_));
-}
-
 void Engine::check_tokens(std::span<const Token> tokens) const {
   for (const Token token : tokens) {
     if (token >= 0 && token < model_.manifest.vocabulary) continue;
@@ -124,10 +70,10 @@ void Engine::check_tokens(std::span<const Token> tokens) const {
 }
 
 void Engine::check_length(std::string_view what, size_t tokens) const {
-  if (tokens <= static_cast<size_t>(context_)) return;
+  if (tokens <= static_cast<size_t>(context())) return;
   const bool model_allows = tokens <= static_cast<size_t>(model_.manifest.context);
   fail("{} has {} tokens, but the context of {} holds {}; shorten it or {}", what, tokens,
-       model_.checkpoint.path.string(), context_,
+       model_.checkpoint.path.string(), context(),
        model_allows ? "raise --ctx" : "use another model");
 }
 
@@ -141,48 +87,50 @@ void Engine::check(std::span<const Input> inputs) const {
     if (input.tokens.empty() || std::ranges::count_if(inputs, same) > 1) {
       throw std::invalid_argument("each sequence of a step appears once, with at least one token");
     }
+    if (input.tentative && input.tokens.size() > max_decoding_rows)
+      throw std::invalid_argument("a tentative input has at most max_decoding_rows tokens");
   }
   if (rows == 0 || rows > max_rows) throw std::invalid_argument("a step takes 1 to max_rows rows");
 }
 
-void Engine::append(Sequence& sequence, std::span<const Token> tokens) {
-  const int table = sequence.table_ * pages_per_sequence_;
-  const int length = sequence.length() + static_cast<int>(tokens.size());
-  for (const Token token : tokens) {
-    const int index = sequence.length();
-    if (index % page_tokens == 0) {
-      sequence.pages_.push_back(free_pages_.take());
-      device_.upload(page_tables_ + table + index / page_tokens, {&sequence.pages_.back(), 1});
-    }
-    sequence.tokens_.push_back(token);
-    batch_.tokens.push_back(token);
-    batch_.positions.push_back(index);
-    batch_.places.push_back({table, index, length});
-  }
-}
-
 void Engine::forward(std::span<const Input> inputs) {
   check(inputs);
+  try {
+    upload_rows(inputs);
+    run_step(inputs);
+  } catch (...) {
+    StateStore::abandon_step(inputs);
+    batch_.output_rows.clear();
+    throw;
+  }
+  state_.end_step(inputs);
+}
+
+void Engine::upload_rows(std::span<const Input> inputs) {
   for (auto* list : {&batch_.tokens, &batch_.positions, &batch_.output_rows}) list->clear();
-  batch_.places.clear();
-  int rows = 0;
   for (const Input& input : inputs) {
-    append(input.sequence, input.tokens);
-    const int end = rows + static_cast<int>(input.tokens.size());
-    for (; rows < end; ++rows) {
+    const auto count = static_cast<int>(input.tokens.size());
+    for (int i = 0; i < count; ++i) {
       if (input.logits == Input::Logits::All ||
-          (input.logits == Input::Logits::Last && rows + 1 == end)) {
-        batch_.output_rows.push_back(rows);
+          (input.logits == Input::Logits::Last && i + 1 == count)) {
+        batch_.output_rows.push_back(static_cast<int>(batch_.tokens.size()));
       }
+      batch_.tokens.push_back(input.tokens[i]);
+      batch_.positions.push_back(input.sequence.length() + i);
     }
   }
   device_.upload(tokens_, batch_.tokens);
   device_.upload(positions_, batch_.positions);
-  device_.upload(places_, batch_.places);
   device_.upload(output_rows_, batch_.output_rows);
+}
 
+void Engine::run_step(std::span<const Input> inputs) {
+  const auto rows = static_cast<int>(batch_.tokens.size());
   const auto outputs = static_cast<int>(batch_.output_rows.size());
-  if (rows > max_decoding_rows || outputs < rows) return run_layers(rows, outputs);
+  const bool replays = rows <= max_decoding_rows && outputs == rows;
+  // Layers that run one by one may throw half way, so they must leave the old cells as they are.
+  state_.begin_step(inputs, /*in_place=*/replays);
+  if (!replays) return run_layers(rows, outputs);
   std::unique_ptr<Recording>& recording = recordings_[rows];
   if (!recording) recording = device_.record([&] { run_layers(rows, outputs); });
   device_.replay(*recording);
@@ -193,13 +141,14 @@ void Engine::run_layers(int rows, int outputs) {
   Pass pass{.device = device_,
             .manifest = manifest,
             .weights = weights_,
-            .slots = slots_,
+            .slots = state_.slots(),
             .scratch = scratch_,
             .tokens = tokens_,
             .positions = positions_,
-            .paged = {places_, page_tables_, context_},
-            .ring = {places_, page_tables_, context_},
-            .kv_format = KvFormat::Float,
+            .paged = state_.paged(),
+            .ring = state_.ring(),
+            .kv_format = options_.kv_format,
+            .cell_uses = state_.cell_uses(),
             .x = {residual_, rows, manifest.width},
             .logits = {logits_, outputs, manifest.vocabulary},
             .output_rows = output_rows_,
@@ -212,11 +161,17 @@ void Engine::run_layers(int rows, int outputs) {
   architecture.head(pass);
 }
 
-void Engine::read(Sequence& sequence, std::span<const Token> tokens, Progress& progress) {
+void Engine::read(Sequence& sequence, std::span<const Token> tokens, Progress& progress,
+                  std::optional<int> snapshot_at) {
+  // Stopping there costs a step of its own.
+  const int stop = state_.sizes().needs_snapshots() ? snapshot_at.value_or(-1) : -1;
   progress.begin("reading the prompt", tokens.size(), Progress::Unit::Tokens);
   for (size_t done = 0; done < tokens.size();) {
     progress.throw_if_cancelled();
-    const auto chunk = tokens.subspan(done, std::min<size_t>(max_rows, tokens.size() - done));
+    const int until_stop = stop - sequence.length();
+    if (until_stop == 0) sequence.snapshot();
+    const size_t most = until_stop > 0 ? std::min(until_stop, max_rows) : max_rows;
+    const auto chunk = tokens.subspan(done, std::min(most, tokens.size() - done));
     done += chunk.size();
     forward({sequence, chunk, done == tokens.size() ? Input::Logits::Last : Input::Logits::None});
     wait();

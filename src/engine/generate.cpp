@@ -14,15 +14,30 @@ void read_prompt(Engine& engine, Sequence& sequence, std::span<const Token> prom
   const auto reusable = prompt.first(prompt.size() - 1);
   const auto shared = std::ranges::mismatch(reusable, sequence.tokens()).in1 - reusable.begin();
   reply.reused_tokens = sequence.rewind(static_cast<int>(shared));
+  // The next prompt departs from this one a few tokens before its end, where a template opens the
+  // reply in one way now and in another once its reasoning is dropped.
+  const int snapshot_at =
+      std::max(static_cast<int>(prompt.size()) - max_decoding_rows, reply.reused_tokens);
   const Stopwatch watch;
   try {
-    engine.read(sequence, prompt.subspan(reply.reused_tokens), progress);
+    engine.read(sequence, prompt.subspan(reply.reused_tokens), progress, snapshot_at);
   } catch (const Cancelled&) {
     progress.end();
     reply.end = Reply::End::Cancelled;
   }
   reply.read_tokens = sequence.length() - reply.reused_tokens;
   reply.read_seconds = watch.seconds();
+}
+
+/// If the logits are not finite, neither may the state behind them be, so it is not kept for reuse.
+Token sample_or_forget(Engine& engine, Sequence& sequence, const Request& request) {
+  try {
+    return engine.sample(sequence, request.sampling);
+  } catch (...) {
+    const bool earlier_logits_were_finite = sequence.length() > std::ssize(request.prompt);
+    sequence.rewind(earlier_logits_were_finite ? sequence.length() - 1 : 0);
+    throw;
+  }
 }
 
 }  // namespace
@@ -43,7 +58,7 @@ Reply generate(Engine& engine, Sequence& sequence, const Tokenizer& tokenizer,
     if (!text.empty()) on_text(text);
   };
   const auto next = [&]() -> std::optional<End> {
-    const Token token = engine.sample(sequence, request.sampling);
+    const Token token = sample_or_forget(engine, sequence, request);
     ++reply.tokens;
     if (tokenizer.ends_generation(token)) return End::Finished;
     emit(stream.push(token));

@@ -1,53 +1,77 @@
 #pragma once
 
-#include <cstdint>
 #include <span>
 #include <vector>
 
+#include "engine/pool.h"
+#include "engine/sizing.h"
 #include "text/prompt.h"
 
 namespace hearth {
 
-/// Hands out numbers from 0 up to a limit, such as those of pages. A returned number is reused
-/// before a new one, so memory that was never needed is never touched.
-class NumberPool {
- public:
-  explicit NumberPool(int limit) : limit_(limit) {}
+/// Consecutive pages of a sequence's keys and values.
+struct PageRun {
+  int first = 0;  // which page of the sequence the run starts with
+  std::vector<Pool::Hold> pages;
 
-  int available() const { return limit_ - next_ + static_cast<int>(returned_.size()); }
-  /// One must be available.
-  int take();
-  void give_back(int number) { returned_.push_back(number); }
-
- private:
-  int limit_;
-  int next_ = 0;
-  std::vector<int> returned_;
+  int end() const { return first + static_cast<int>(pages.size()); }
+  /// Gives back the pages before this one.
+  void drop_before(int page);
+  /// Gives back the pages that hold none of the first `length` tokens.
+  void cut_to(int length);
 };
 
-/// The tokens that an engine has read in one conversation, and the pages that hold their state. It
-/// must not outlive its engine.
+/// The tokens that an engine has read in one conversation, and its holds on their state. It must
+/// not outlive its engine.
 class Sequence {
  public:
-  ~Sequence();
   Sequence(const Sequence&) = delete;
   Sequence& operator=(const Sequence&) = delete;
 
+  /// Tentative ones included.
   std::span<const Token> tokens() const { return tokens_; }
-  int length() const { return static_cast<int>(tokens_.size()); }
+  int length() const { return present_.length; }
 
   /// Goes back to the nearest length at or before `length` that can be restored, and returns it.
+  /// Snapshots past that length are dropped. It can always restore
+  ///  - 0, and the present length;
+  ///  - any length, if the model's state is all paged;
+  ///  - any length within the last step, if that was tentative or the model has no fixed state;
+  ///  - the length of a snapshot, and any within the tentative rows that it ends with.
   int rewind(int length);
 
- private:
-  friend class Engine;
-  Sequence(NumberPool& tables, NumberPool& pages);
+  /// Keeps the first `rows` of the last step, which was tentative. Without it, all are kept.
+  void commit(int rows);
 
-  NumberPool& tables_;
-  NumberPool& free_pages_;
-  int table_;  // which page table on the device is this one's
+  /// Marks the present length as one that rewind() can return to. Past EngineOptions::snapshots,
+  /// the oldest mark is dropped.
+  void snapshot();
+
+ private:
+  friend class StateStore;
+
+  /// The state that later tokens destroy, as it stands at one length.
+  struct Moment {
+    int length = 0;
+    int settled = 0;  // the length before its tentative rows: all that the cell's matrix has seen
+    PageRun ring;
+    Pool::Hold cell;
+  };
+
+  Sequence(const StateSizes& sizes, Pool::Hold table);
+
+  /// The nearest length at or before `length` that can be restored from `moment`.
+  int nearest(const Moment& moment, int length) const;
+  /// The first page of the ring that the token after `length` others can see.
+  int first_visible_page(int length) const;
+
+  const StateSizes& sizes_;
+  Pool::Hold table_;  // which page tables on the device are this one's
   std::vector<Token> tokens_;
-  std::vector<int32_t> pages_;
+  PageRun paged_;
+  Moment present_;
+  std::vector<Moment> snapshots_;  // shortest first, which is also oldest first
+  Pool::Hold next_cell_;           // while a step is writing a new one
 };
 
 }  // namespace hearth

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "compute/operations.h"
+
+namespace hearth {
+
+/// The most rows in one forward call.
+constexpr int max_step_rows = 512;
+
+struct EngineOptions {
+  static constexpr int max_context = 1 << 24;
+
+  /// The longest sequence. 0 takes the model's own, or the longest that fits in memory.
+  int context = 0;
+  int sequences = 1;  // that can be open at once
+  int snapshots = 2;  // that each of them keeps; at least 1
+  KvFormat kv_format = KvFormat::Float;
+};
+
+}  // namespace hearth

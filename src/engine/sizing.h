@@ -1,0 +1,44 @@
+#pragma once
+
+#include "base/progress.h"
+#include "engine/options.h"
+#include "models/architecture.h"
+
+// How much state an engine needs, known before anything is allocated.
+
+namespace hearth {
+
+/// An amount of each kind of state. One page or cell here is one in every slot of its kind.
+struct StateCounts {
+  int pages = 0;
+  int ring_pages = 0;
+  int cells = 0;
+
+  int of(StateSlot::Kind kind) const;
+  bool operator==(const StateCounts&) const = default;
+};
+
+struct StateSizes {
+  /// The context in `options` must have been chosen.
+  StateSizes(const Manifest& manifest, const EngineOptions& options);
+
+  /// False if a sequence can go back to any length without help.
+  bool needs_snapshots() const;
+
+  int context;
+  int snapshots;
+  int table_pages;           // in a whole context
+  int window = 0;            // the widest of any ring, or 0
+  StateCounts per_sequence;  // the most that one holds between steps, its snapshots aside
+  StateCounts pools;         // enough, whatever the sequences do
+};
+
+/// The size of one of the slot's pages, or of one of its cells.
+size_t unit_bytes(const StateSlot& slot, const Device& device, KvFormat format);
+
+/// The context that `options` asks for, or by default the longest that fits. Throws if the one
+/// asked for cannot be had.
+int choose_context(const Model& model, const Device& device, const EngineOptions& options,
+                   Progress& progress);
+
+}  // namespace hearth
