@@ -41,6 +41,9 @@ struct Context {
   std::vector<ThreadScratch> threads;
   Scratch operand;       // the input of a product, when all threads share one
   Scratch intermediate;  // what one phase of an operation hands to the next
+  /// Products need their output's address when they are planned. So when this has to grow it is
+  /// replaced, and earlier stages keep the old one.
+  std::shared_ptr<HostBuffer> router_logits;
 
   template <class T = std::byte>
   void reserve_for_each_thread(Scratch ThreadScratch::* scratch, size_t items) {

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <cmath>
 #include <utility>
 
 #include "base/arithmetic.h"
@@ -7,27 +6,6 @@
 
 namespace hearth::cpu {
 namespace {
-
-/// Overwrites the logits of the experts that it picks.
-void route_row(const Kernels& kernels, const Route& op, float* logits, int row) {
-  const auto count = static_cast<int>(op.router->shape.rows);
-  const int used = op.routing.used;
-  int32_t* experts = host(op.routing.experts) + static_cast<size_t>(row) * used;
-  float* weights = host(op.routing.weights) + static_cast<size_t>(row) * used;
-
-  // If the logits are not finite the weights become NaN, and the experts are still distinct.
-  const float largest = kernels.largest_finite(logits, count);
-  if (std::isnan(largest)) std::fill_n(logits, count, 0.0F);
-  float total = op.renormalize ? 0 : kernels.sum_of_exp(logits, count, largest, 1);
-  for (int rank = 0; rank < used; ++rank) {
-    float* best = std::max_element(logits, logits + count);
-    experts[rank] = static_cast<int32_t>(best - logits);
-    weights[rank] = std::exp(*best - largest);
-    if (op.renormalize) total += weights[rank];
-    *best = -INFINITY;
-  }
-  for (int rank = 0; rank < used; ++rank) weights[rank] /= total;
-}
 
 /// The picks of a step, sorted by matrix, so that each expert is one product. A group starts a
 /// token tile, and a slot that is left over holds -1.
@@ -40,8 +18,9 @@ class ExpertStage {
         starts_(op.up->shape.matrices),
         picks_(op.out.count +
                (token_tile - 1) * std::min<int64_t>(op.out.count, op.up->shape.matrices)),
-        input_(context, slots(), op.in.width),
-        hidden_(context, slots(), hidden_width_) {
+        slots_(op.out.count),
+        input_(context, capacity(), op.in.width),
+        hidden_(context, capacity(), hidden_width_) {
     for (const bool by_dots : {true, op.in.count <= max_decoding_rows}) {
       const auto form = [&](const Weight* weight) {
         return form_for(context.kernels, context.precision, weight->type, by_dots);
@@ -61,17 +40,22 @@ class ExpertStage {
     worker.share(1, [&](int) { group(worker.threads()); });
 
     const Operand input = input_.place_in(context_.operand);
-    prepare(worker, input, op_.norm,
-            [&](int slot) { return host(op_.in, picks_[slot] / op_.routing.used); });
+    worker.share(op_.in.count, [&](int row) { prepare_token(worker, input, row); });
     multiply(context_, worker, input, widen_, widen_division_);
 
     const Operand hidden = hidden_.place_in(context_.operand);
-    prepare(worker, hidden, {}, [&](int slot) { return hidden_row(slot); });
+    worker.share(used_slots_ / token_tile, [&](int tile) {
+      for (int slot = tile * token_tile; slot < (tile + 1) * token_tile && picks_[slot] >= 0;
+           ++slot) {
+        prepare_row(context_, worker, hidden_row(slot), {}, hidden, slot);
+        pad_after(hidden, slot);
+      }
+    });
     multiply(context_, worker, hidden, narrow_, narrow_division_);
   }
 
  private:
-  int slots() const { return static_cast<int>(picks_.size()); }
+  int capacity() const { return static_cast<int>(picks_.size()); }
 
   float* hidden_row(int64_t slot) const {
     return context_.intermediate.data<float>() + slot * hidden_width_;
@@ -97,8 +81,11 @@ class ExpertStage {
     }
     std::fill_n(picks_.begin(), used_slots_, -1);
     for (int pick = 0; pick < op_.out.count; ++pick) {
-      if (const int matrix = matrix_of(pick); matrix >= 0) picks_[starts_[matrix]++] = pick;
+      const int matrix = matrix_of(pick);
+      slots_[pick] = matrix < 0 ? -1 : starts_[matrix]++;
+      if (matrix >= 0) picks_[slots_[pick]] = pick;
     }
+    for (size_t i = 0; i < widen_.size(); ++i) add_biases(widen_[i], narrow_[i]);
     widen_division_ = divide(widen_, threads);
     narrow_division_ = divide(narrow_, threads);
   }
@@ -126,16 +113,35 @@ class ExpertStage {
                        .out_rows = &picks_[used_slots_]});
   }
 
-  template <class Source>
-  void prepare(Worker& worker, const Operand& operand, const Norm& norm, Source source) {
-    worker.share(used_slots_ / token_tile, [&](int tile) {
-      const int first = tile * token_tile;
-      const auto rows =
-          std::count_if(&picks_[first], &picks_[first] + token_tile, [](int p) { return p >= 0; });
-      for (int i = 0; i < rows; ++i)
-        prepare_row(context_, worker, source(first + i), norm, operand, first + i);
-      clear_rest_of_tile(operand, first + static_cast<int>(rows));
-    });
+  void add_biases(Multiplication& widen, Multiplication& narrow) const {
+    const int32_t expert = host(op_.routing.experts)[picks_[widen.first_row]];
+    const auto row_of = [&](const Weight* bias, int64_t width) {
+      return bias != nullptr ? host_vector(bias) + expert * width : nullptr;
+    };
+    widen.gate_bias = row_of(op_.gate_bias, hidden_width_);
+    widen.bias = row_of(op_.up_bias, hidden_width_);
+    narrow.bias = row_of(op_.down_bias, op_.out.width);
+  }
+
+  /// A token is normed and rounded once, for its first slot, and copied to the others.
+  void prepare_token(const Worker& worker, const Operand& input, int row) const {
+    int first = -1;
+    for (const int slot :
+         std::span(slots_).subspan(int64_t{row} * op_.routing.used, op_.routing.used)) {
+      if (slot < 0) continue;
+      if (first < 0) {
+        prepare_row(context_, worker, host(op_.in, row), op_.norm, input, first = slot);
+      } else {
+        copy_row(input, first, slot);
+      }
+      pad_after(input, slot);
+    }
+  }
+
+  void pad_after(const Operand& operand, int slot) const {
+    const int next = slot + 1;
+    if (op_.in.count == 1 && next % token_tile == 1) return;  // a lone row's product reads no more
+    if (next % token_tile != 0 && picks_[next] < 0) clear_rest_of_tile(operand, next);
   }
 
   Context& context_;
@@ -143,6 +149,7 @@ class ExpertStage {
   int hidden_width_;
   std::vector<int> starts_;
   std::vector<int32_t> picks_;  // for each slot: row * used + rank
+  std::vector<int32_t> slots_;  // for each pick, or -1 if its expert is absent
   OperandLayout input_;
   OperandLayout hidden_;
   int used_slots_ = 0;
@@ -153,19 +160,6 @@ class ExpertStage {
 };
 
 }  // namespace
-
-Stage plan(Context& context, const Route& op) {
-  const auto experts = static_cast<int>(op.router->shape.rows);
-  const auto buffer = std::make_shared<HostBuffer>(sizeof(float) * op.in.count * experts);
-  const Rows logits{{buffer.get()}, op.in.count, experts};
-  const Stage project =
-      plan_projection(context, {op.in, op.norm, {{op.router, logits}}}, Precision::Full);
-  return [&context, op, buffer, logits, project](Worker& worker) {
-    project(worker);
-    worker.share(logits.count,
-                 [&](int row) { route_row(context.kernels, op, host(logits, row), row); });
-  };
-}
 
 Stage plan(Context& context, const Experts& op) {
   return

@@ -108,6 +108,25 @@ struct AttentionTask {
   float* totals;   // [count][lanes]: the sum of exp(score - largest), spread over the lanes
 };
 
+struct DeltaGates {
+  float kept;  // the share of the matrix that outlasts a token
+  float beta;
+};
+
+/// The delta rule of one value head over some tokens. Matrices are laid out as DeltaShape says.
+struct DeltaScan {
+  int key_size;
+  int value_size;
+  const float* from;
+  float* to;              // may be `from`
+  const float* upcoming;  // the matrix that is likely to be read next; it need not be valid
+  int count;
+  int stride;           // of `tokens` and `out`, whose values are padded to whole blocks
+  const float* tokens;  // a row holds q, k and v
+  const DeltaGates* gates;
+  float* out;  // M^T q, after each token
+};
+
 struct Kernels {
   const char* name;
 
@@ -118,8 +137,10 @@ struct Kernels {
   /// These two are null where their products are absent, or no faster than those on floats.
   void (*round_to_int16)(const float* x, int width, uint32_t* pairs);
   void (*round_to_bf16)(const float* x, int width, uint32_t* pairs);
-  /// x = activation(x), over whole vectors.
+  /// Over whole vectors: x = activation(x), x = activation(gates) * x, and x = cap * tanh(x / cap).
   void (*activate)(Activation activation, float* x, int width);
+  void (*gate)(Activation activation, const float* gates, float* x, int width);
+  void (*soft_cap)(float cap, float* x, int width);
 
   /// For decoding: streams each weight row once. A result does not depend on the other rows.
   void (*dot_product)(const Product& product);
@@ -130,6 +151,10 @@ struct Kernels {
   void (*attend)(const AttentionTask& task);
   /// x *= sigmoid(gates)
   void (*gate_by_sigmoid)(const float* gates, int width, float* x);
+
+  /// out = the sum of four rows of inputs times four rows of taps, each `stride` long.
+  void (*convolve)(const float* inputs, const float* taps, int stride, float* out);
+  void (*delta_rule)(const DeltaScan& scan);
 
   /// The largest value, or NaN unless all are finite.
   float (*largest_finite)(const float* x, int count);

@@ -37,6 +37,12 @@ Operand rows_of(Operand operand, int first, int count) {
   return operand;
 }
 
+/// The row's other spans follow at steps of token_tile.
+QuantizedSpan* first_span(const Operand& operand, int row) {
+  const int in_tile = row % token_tile;
+  return rows_of(operand, row - in_tile, token_tile).spans + in_tile;
+}
+
 int column_count(const Multiplication& m) {
   return static_cast<int>(m.weight->shape.rows);
 }
@@ -100,8 +106,18 @@ void run_task(const Kernels& kernels, const Multiplication& m, const Operand& op
       for (int i = 0; i < columns; i += lanes) __builtin_prefetch(out_row(r + rows_ahead) + i, 1);
     }
     if (m.bias != nullptr) combine(sums, m.bias + tile.first_column, columns, std::plus());
-    kernels.activate(m.activation, m.gate != nullptr ? gates : sums, columns);
-    if (m.gate != nullptr) combine(sums, gates, columns, std::multiplies());
+    if (m.gate_bias != nullptr)
+      combine(gates, m.gate_bias + tile.first_column, columns, std::plus());
+    if (m.gate != nullptr) {
+      kernels.gate(m.activation, gates, sums, columns);
+    } else {
+      kernels.activate(m.activation, sums, columns);
+    }
+    if (m.times) {
+      combine(sums, host(m.times, tile.first_row + r) + tile.first_column, columns,
+              std::multiplies());
+    }
+    if (m.soft_cap > 0) kernels.soft_cap(m.soft_cap, sums, columns);
     if (m.accumulate) {
       combine(out_row(r), sums, columns, std::plus());
     } else {
@@ -165,10 +181,22 @@ void prepare_row(Context& context, const Worker& worker, const float* x, const N
   if (operand.int16_pairs != nullptr)
     kernels.round_to_int16(x, width, operand.int16_pairs + offset);
   if (operand.bf16_pairs != nullptr) kernels.round_to_bf16(x, width, operand.bf16_pairs + offset);
-  if (operand.spans != nullptr) {
-    const int in_tile = row % token_tile;
-    kernels.quantize(x, width, rows_of(operand, row - in_tile, token_tile).spans + in_tile);
-  }
+  if (operand.spans != nullptr) kernels.quantize(x, width, first_span(operand, row));
+}
+
+void copy_row(const Operand& operand, int from, int to) {
+  const auto copy = [&](auto* rows) {
+    const int64_t stride = operand.stride;
+    if (rows != nullptr) std::copy_n(rows + from * stride, stride, rows + to * stride);
+  };
+  copy(operand.floats);
+  copy(operand.int16_pairs);
+  copy(operand.bf16_pairs);
+  if (operand.spans == nullptr) return;
+  const QuantizedSpan* source = first_span(operand, from);
+  QuantizedSpan* target = first_span(operand, to);
+  for (int i = 0; i < divide_up(operand.width, span_size) * token_tile; i += token_tile)
+    target[i] = source[i];
 }
 
 void clear_rest_of_tile(const Operand& operand, int row) {
@@ -237,6 +265,8 @@ Stage plan_projection(Context& context, const Project& op, Precision precision) 
                                .gate = output.gate != nullptr ? &host(*output.gate) : nullptr,
                                .bias = host_vector(output.bias),
                                .activation = output.activation,
+                               .times = output.times,
+                               .soft_cap = output.soft_cap,
                                .rows = rows,
                                .by_dots = decoding,
                                .precision = precision,

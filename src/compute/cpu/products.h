@@ -38,6 +38,8 @@ class OperandLayout {
 void prepare_row(Context& context, const Worker& worker, const float* x, const Norm& norm,
                  const Operand& operand, int row);
 
+void copy_row(const Operand& operand, int from, int to);
+
 /// Zeroes the rows from `row` to the end of its token tile, which kernels read and then discard.
 void clear_rest_of_tile(const Operand& operand, int row);
 
@@ -47,7 +49,10 @@ struct Multiplication {
   const Tensor* gate = nullptr;
   int matrix = 0;
   const float* bias = nullptr;
+  const float* gate_bias = nullptr;
   Activation activation = Activation::None;
+  Rows times;
+  float soft_cap = 0;
   int first_row = 0;  // of the operand: the start of a token tile
   int rows;
   bool by_dots;

@@ -70,19 +70,4 @@ Stage plan(Context& /*context*/, const RopeAngles& op) {
   };
 }
 
-Stage plan(Context& /*context*/, const Combine& op) {
-  return [op](Worker& worker) {
-    const int used = op.routing.used;
-    const int width = op.out.width;
-    worker.share(op.out.count, [&](int row) {
-      float* out = host(op.out, row);
-      for (int pick = row * used; pick < (row + 1) * used; ++pick) {
-        const float weight = host(op.routing.weights)[pick];
-        const float* expert = host(op.experts, pick);
-        for (int i = 0; i < width; ++i) out[i] += weight * expert[i];
-      }
-    });
-  };
-}
-
 }  // namespace hearth::cpu

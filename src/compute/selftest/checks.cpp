@@ -31,7 +31,7 @@ void check_embed(Rig& rig, DType type) {
     const Rows out = rig.poisoned_rows(3, width);
     rig.device.run(Embed{table, rig.array<int32_t>({8, 0, 3}), out});
     rig.keep(out);
-    rig.device.run(Embed{table, rig.array<int32_t>({1, 2, 8}), out, true});
+    rig.device.run(Embed{table, rig.array<int32_t>({1, 2, 8}), out, true, 2.5F});
     rig.keep(out);
   }
 }
@@ -40,6 +40,34 @@ void check_gather(Rig& rig) {
   const Rows out = rig.poisoned_rows(3, 21);
   rig.device.run(Gather{rig.random_rows(7, 21), rig.array<int32_t>({6, 0, 6}), out});
   rig.keep(out);
+}
+
+void check_normalize(Rig& rig) {
+  const Rows out = rig.poisoned_rows(3, 45);
+  rig.device.run(Normalize{rig.random_rows(3, 45), rig.rms_norm(45), out});
+  rig.keep(out);
+  rig.device.run(
+      Normalize{rig.random_rows(3, 45), rig.rms_norm(45), out, true, rig.vector({0.7F})});
+  rig.keep(out);
+}
+
+/// The sums lie on both sides of the cap.
+void check_capped_projection(Rig& rig) {
+  constexpr int width = 160;
+  constexpr int columns = 45;
+  const Weight* a = rig.exact_matrix(DType::Q8_0, {width, columns});
+  const Weight* b = rig.exact_matrix(DType::Q8_0, {width, columns});
+  for (const int rows : {2, 14}) {
+    const Rows capped = rig.poisoned_rows(rows, columns);
+    const Rows scaled = rig.poisoned_rows(rows, columns);
+    rig.device.run(Project{.in = rig.exact_rows(rows, width),
+                           .outputs = {{.weight = a, .out = capped, .soft_cap = 3},
+                                       {.weight = b,
+                                        .out = scaled,
+                                        .activation = Activation::GeluTanh,
+                                        .times = rig.random_rows(rows, columns)}}});
+    for (const Rows& out : {capped, scaled}) rig.keep(out);
+  }
 }
 
 /// One input, through a norm, to outputs that use every option and mix their weights' types.
@@ -160,7 +188,9 @@ std::vector<Check> all_checks() {
   checks.add(
       "project, fused, mixed",
       [](Rig& rig) { check_fused_projection(rig, 160, DType::BF16, DType::Q8_0); }, int8_error);
+  checks.add("project, cap and multiplier", check_capped_projection);
   checks.add("gather", check_gather);
+  checks.add("normalize", check_normalize);
   checks.add("rope angles", check_rope_angles);
   add_attention_checks(checks);
   add_delta_net_checks(checks);

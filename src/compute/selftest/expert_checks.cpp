@@ -20,6 +20,26 @@ void check_route(Rig& rig, DType type) {
   }
 }
 
+void check_biased_route(Rig& rig) {
+  constexpr int width = 50;
+  constexpr int rows = 13;
+  const Rows weights = rig.poisoned_rows(1, rows * experts_used);
+  const Rows shared_weights = rig.poisoned_rows(1, rows);
+  const Routing routing{experts_used, rig.array(std::vector<int32_t>(weights.width, -1)),
+                        weights.data, shared_weights.data};
+  rig.device.run(Route{.in = rig.random_rows(rows, width),
+                       .norm = rig.rms_norm(width),
+                       .router = rig.matrix(DType::F32, {width, expert_count}),
+                       .routing = routing,
+                       .scale = 0.6F,
+                       .bias = rig.vector(rig.values(expert_count, -1, 1)),
+                       .expert_scales = rig.vector(rig.values(expert_count, 0.5F, 2)),
+                       .shared_gate = rig.matrix(DType::BF16, {width})});
+  rig.keep(weights);
+  rig.keep(shared_weights);
+  rig.keep(routing.experts, weights.width);
+}
+
 /// The last expert is so popular that it becomes a matrix product while the others stay dot
 /// products.
 Routing random_routing(Rig& rig, int rows) {
@@ -29,14 +49,25 @@ Routing random_routing(Rig& rig, int rows) {
   return {experts_used, rig.array(experts), rig.array(rig.values(experts.size(), 0, 1))};
 }
 
-void check_experts(Rig& rig, DType wide, DType narrow, bool with_table) {
+void check_experts(Rig& rig, DType wide, DType narrow, bool with_table,
+                   Activation activation = Activation::Silu) {
   constexpr int width = 256;
   constexpr int hidden = 96;
   const int matrices = with_table ? 7 : expert_count;
   Experts op{.norm = rig.rms_norm(width),
              .gate = rig.matrix(wide, {width, hidden, matrices}),
              .up = rig.matrix(wide, {width, hidden, matrices}),
-             .down = rig.matrix(narrow, {hidden, width, matrices})};
+             .down = rig.matrix(narrow, {hidden, width, matrices}),
+             .activation = activation};
+  if (activation == Activation::ClampedSwiglu) {
+    // Large enough to reach the clamps on both sides.
+    const auto biases = [&](int size) {
+      return rig.vector(rig.values(size_t{expert_count} * size, -10, 10));
+    };
+    op.gate_bias = biases(hidden);
+    op.up_bias = biases(hidden);
+    op.down_bias = biases(width);
+  }
   if (with_table) op.table = rig.array<int32_t>({3, -1, 0, 6, -1, -1, 5, 1, -1, 4, 2});
   for (const int rows : {1, 3, 13}) {
     op.in = rig.random_rows(rows, width);
@@ -66,6 +97,13 @@ void check_combine(Rig& rig) {
   const Rows out = rig.random_rows(5, 37);
   rig.device.run(Combine{rig.random_rows(5 * experts_used, 37), random_routing(rig, 5), out});
   rig.keep(out);
+
+  Routing routing = random_routing(rig, 5);
+  routing.shared_weights = rig.array(rig.values(5, 0, 1));
+  const Rows fresh = rig.poisoned_rows(5, 37);
+  rig.device.run(Combine{rig.random_rows(5 * experts_used, 37), routing, fresh,
+                         rig.random_rows(5, 37), false});
+  rig.keep(fresh);
 }
 
 }  // namespace
@@ -73,6 +111,7 @@ void check_combine(Rig& rig) {
 void add_expert_checks(CheckList& checks) {
   checks.add("route F32", [](Rig& rig) { check_route(rig, DType::F32); });
   checks.add("route Q8_0", [](Rig& rig) { check_route(rig, DType::Q8_0); });
+  checks.add("route, biased and shared", check_biased_route);
   checks.add(
       "experts, floats", [](Rig& rig) { check_experts(rig, DType::F16, DType::F32, false); },
       int16_error);
@@ -85,6 +124,10 @@ void add_expert_checks(CheckList& checks) {
   checks.add(
       "experts, mixed", [](Rig& rig) { check_experts(rig, DType::BF16, DType::Q8_0, true); },
       int8_error);
+  checks.add(
+      "experts, biased and clamped",
+      [](Rig& rig) { check_experts(rig, DType::F32, DType::F16, true, Activation::ClampedSwiglu); },
+      int16_error);
   checks.add("experts, all picks on one", check_crowded_expert);
   checks.add("combine", check_combine);
 }

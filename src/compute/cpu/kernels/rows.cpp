@@ -1,5 +1,4 @@
 #include "compute/cpu/kernels/kernels.h"
-#include "compute/operations.h"
 
 // Kernels that pass over one row of floats, which is in cache.
 
@@ -105,19 +104,6 @@ void round_to_int16(const float* x, int width, uint32_t* pairs) {
   for (int i = 0; i < width; i += lanes) store_bf16(pairs + i / 2, load_up_to(x + i, width - i));
 }
 #endif
-
-[[gnu::flatten]] void activate(Activation activation, float* x, int width) {
-  if (activation == Activation::None) return;
-  // Both are x * sigmoid(a x + b x^3), since 1 + tanh(y) = 2 sigmoid(2 y).
-  constexpr float gelu_gain = 1.59576912F;  // 2 sqrt(2 / pi)
-  const bool gelu = activation == Activation::GeluTanh;
-  const Floats minus_a = splat(gelu ? -gelu_gain : -1.0F);
-  const Floats minus_b = splat(gelu ? -gelu_gain * 0.044715F : 0.0F);
-  for (int i = 0; i < width; i += lanes) {
-    const Floats v = load(x + i);
-    store(x + i, v / (splat(1.0F) + exp(v * fma(minus_b * v, v, minus_a))));
-  }
-}
 
 [[gnu::flatten]] float largest_finite(const float* x, int count) {
   Floats top = splat(x[0]);
