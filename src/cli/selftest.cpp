@@ -1,5 +1,7 @@
 #include "compute/selftest/selftest.h"
 
+#include <cmath>
+
 #include "base/machine.h"
 #include "base/system.h"
 #include "base/version.h"
@@ -68,19 +70,34 @@ class Selftest final : public Command {
     std::unique_ptr<Device> device;
   };
 
+  struct Outcome {
+    double error;
+    std::string fault;  // if the check found one by itself
+  };
+
+  static Outcome outcome(const selftest::Check& check, const selftest::Rig::Table& expected,
+                         Device& device) {
+    try {
+      return {selftest::relative_error(expected, selftest::results_on(device, check))};
+    } catch (const selftest::UnmetDemand& unmet) {
+      return {INFINITY, unmet.what()};
+    }
+  }
+
   void compare(const selftest::Check& check, const selftest::Rig::Table& expected) {
-    std::string line = fmt::format("{:<32}", check.name);
+    std::string line = fmt::format("{:<44}", check.name);
     for (const Subject& subject : subjects_) {
-      const double error =
-          selftest::relative_error(expected, selftest::results_on(*subject.device, check));
+      const auto [error, fault] = outcome(check, expected, *subject.device);
       const double tolerance = check.tolerance(subject.precision);
       const bool passed = error <= tolerance;
       failed_ += passed ? 0 : 1;
+      const std::string reason = fault.empty() ? fmt::format("limit {:.0e}", tolerance) : fault;
       line += fmt::format("  {} {:7.1e} {}", subject.label, error,
-                          passed ? "ok" : fmt::format("FAILED (limit {:.0e})", tolerance));
+                          passed ? "ok" : fmt::format("FAILED ({})", reason));
       JsonObject& result = results_.emplace_back();
       result.add("name", check.name).add("precision", subject.label).add("error", error);
       result.add("tolerance", tolerance).add("passed", passed);
+      if (!fault.empty()) result.add("fault", fault);
     }
     say(line + "\n");
   }

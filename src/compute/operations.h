@@ -108,6 +108,11 @@ struct KvShape {
 
 enum class KvFormat {
   Float,  // as the device's precision says
+  /// At either precision, a signed byte for each item and a float32 scale for each token's key or
+  /// value in each head. To spread out its few large items, the head is first padded with zeros to
+  /// a multiple of 16 and turned by a Walsh-Hadamard transform, in blocks of the largest power of
+  /// two that divides that size. Items are then rounded to 127ths of the largest. Nothing else is
+  /// rounded. The reference rounds in the same way, but saves no memory by it.
   Int8,
 };
 
@@ -125,7 +130,9 @@ struct Place {
   int32_t length;      // of the sequence, with the rows of this step
 };
 
-/// A page that lies wholly outside every row's window is never read, so its number may be stale.
+/// A page that lies wholly outside every row's window is never read, so its number may be stale. A
+/// table may name a few pages in a circle, if they hold the step's rows and the window before them.
+/// No result depends on where pages lie, on what they hold that no row sees, or on `max_length`.
 struct Paging {
   Array<Place> places;  // one a row
   Array<int32_t> page_tables;
@@ -145,7 +152,9 @@ struct StoreKv {
   bool gated = false;  // see Attend
 };
 
-/// softmax(scale * q k^T) v over the cache. Consecutive query heads share a K/V head.
+/// softmax(scale * q k^T) v over the cache. Consecutive query heads share a K/V head. Scores and
+/// sums have float32's range. A head that sees a NaN key or value gives NaN. With a window, neither
+/// work nor scratch grows with the sequence.
 struct Attend {
   Rows q;
   KvCache cache;

@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include "base/system.h"
+#include "compute/cpu/context.h"
 #include "compute/cpu/device.h"
 #include "compute/cpu/instruction_sets.h"
 #include "compute/reference/device.h"
@@ -59,6 +60,46 @@ TEST(RelativeError, SeesEachKindOfMistake) {
   EXPECT_EQ(relative_error({{1, NAN}}, {{1, 0}}), INFINITY);  // written past the end
   EXPECT_EQ(relative_error({{0}}, {{1}}), INFINITY);
   EXPECT_EQ(relative_error({}, {}), INFINITY);  // a check that kept nothing
+}
+
+TEST(RelativeError, AnInfinityNeverPasses) {
+  EXPECT_EQ(relative_error({{INFINITY}}, {{INFINITY}}), INFINITY);
+  EXPECT_EQ(relative_error({{INFINITY}}, {{1}}), INFINITY);
+}
+
+TEST(Demands, SeeEachKindOfMistake) {
+  demand_identical({1, 2}, {1, 2}, "nothing");
+  EXPECT_ERROR(demand_identical({1}, {std::nextafter(1.0F, 2.0F)}, "a bit"), "depends on a bit");
+  EXPECT_THROW(demand_identical({0.0F}, {-0.0F}, ""), UnmetDemand);
+  EXPECT_THROW(demand_identical({NAN}, {NAN}, ""), UnmetDemand);
+  EXPECT_THROW(demand_identical({1}, {1, 2}, ""), UnmetDemand);
+  EXPECT_THROW(demand_identical({}, {}, ""), UnmetDemand);
+  demand_near({1, 2}, {1.1F, 2}, 0.1, "");
+  EXPECT_THROW(demand_near({1, 2}, {1.3F, 2}, 0.1, ""), UnmetDemand);
+  EXPECT_THROW(demand_near({NAN}, {NAN}, 0.1, ""), UnmetDemand);
+  EXPECT_THROW(demand_finite({1, INFINITY}), UnmetDemand);
+}
+
+TEST(SlidingWindow, ScratchDoesNotGrowWithTheSequence) {
+  const auto scratch_bytes = [](int rows, int max_length) {
+    cpu::Context context{cpu::choose_kernels(std::nullopt), Precision::Fast,
+                         std::vector<cpu::ThreadScratch>(1)};
+    const Rows q{.count = rows, .width = 1024};
+    cpu::plan(context, Attend{.q = q,
+                              .cache = {.shape = {2, 64}},
+                              .paging = {.max_length = max_length},
+                              .out = q,
+                              .window = 1024});
+    return context.intermediate.bytes() + context.threads[0].tiles.bytes();
+  };
+  for (const int rows : {1, 8, 512})
+    EXPECT_EQ(scratch_bytes(rows, 1 << 20), scratch_bytes(rows, 2048));
+}
+
+TEST(KvCache, EightBitsTakeAboutHalfOfFloat16) {
+  const auto device = cpu::make_device(cpu::choose_kernels(std::nullopt), Precision::Fast, 1);
+  EXPECT_EQ(device->kv_page_bytes({2, 256}, KvFormat::Float), page_tokens * 2 * 2 * 512);
+  EXPECT_EQ(device->kv_page_bytes({2, 256}, KvFormat::Int8), page_tokens * 2 * 2 * (256 + 4));
 }
 
 // Under an emulator this proves that the set meant to be tested was.

@@ -15,20 +15,33 @@ constexpr int part_tokens = 8 * page_tokens;
 // In a prompt, about this many queries meet each page while it is in cache.
 constexpr int queries_per_task = 96;
 
-size_t head_page_bytes(int head_size, Precision precision) {
-  const size_t item_bytes = precision == Precision::Fast ? 2 : 4;
-  return item_bytes * page_tokens * (head_size + round_up(head_size, lanes));
+CacheType cache_type(KvFormat format, Precision precision) {
+  if (format == KvFormat::Int8) return CacheType::Int8;
+  return precision == Precision::Fast ? CacheType::F16 : CacheType::F32;
+}
+
+size_t head_page_bytes(int head_size, CacheType type) {
+  const size_t size = round_up(head_size, lanes);
+  if (type == CacheType::Int8) return (size + sizeof(float)) * 2 * page_tokens;
+  return size * (type == CacheType::F16 ? 2 : 4) * 2 * page_tokens;
 }
 
 CachedHead cached_head(const Context& context, const KvCache& cache, const Paging& paging,
                        const Place& place, int head) {
-  const size_t head_bytes = head_page_bytes(cache.shape.head_size, context.precision);
+  const CacheType type = cache_type(cache.format, context.precision);
+  const size_t head_bytes = head_page_bytes(cache.shape.head_size, type);
   return {.first_page = host(*cache.pages) + head * head_bytes,
           .page_stride = cache.shape.heads * head_bytes,
           .page_table = host(paging.page_tables) + place.page_table,
-          .size = cache.shape.head_size,
-          .padded_size = round_up(cache.shape.head_size, lanes),
-          .is_f16 = context.precision == Precision::Fast};
+          .size = round_up(cache.shape.head_size, lanes),
+          .type = type};
+}
+
+/// Pads a head to whole vectors and, for 8 bits, turns it, which leaves dot products as they were.
+void to_cache_basis(const Kernels& kernels, const KvCache& cache, float* head) {
+  const int padded = round_up(cache.shape.head_size, lanes);
+  std::fill(head + cache.shape.head_size, head + padded, 0.0F);
+  if (cache.format == KvFormat::Int8) kernels.hadamard(head, padded);
 }
 
 template <int Step>
@@ -65,6 +78,8 @@ void store_head(const Context& context, const StoreKv& op, int row, int head) {
   normalize(context.kernels, op.k_norm, host(op.k.columns(head * size, size), row), size, key);
   rotate(key, op, row);
   normalize(context.kernels, op.v_norm, host(op.v.columns(head * size, size), row), size, value);
+  to_cache_basis(context.kernels, op.cache, key);
+  to_cache_basis(context.kernels, op.cache, value);
   const Place& place = host(op.paging.places)[row];
   context.kernels.store_kv(cached_head(context, op.cache, op.paging, place, head), place.index, key,
                            value);
@@ -86,14 +101,22 @@ class AttentionStage {
     context.reserve_for_each_thread<KeyRange>(&ThreadScratch::row, queries);
     context.reserve_for_each_thread<float>(&ThreadScratch::tiles, sums_floats(queries));
     if (decoding_) {
-      context.intermediate.reserve<float>(sums_floats(group_) * op.q.count * op.cache.shape.heads *
-                                          divide_up(op.paging.max_length, part_tokens));
+      context.intermediate.reserve<float>(sums_floats(1) * group_ * op.cache.shape.heads *
+                                          op.q.count * max_parts());
     }
   }
 
   void operator()(Worker& worker) const { decoding_ ? decode(worker) : read_prompt(worker); }
 
  private:
+  /// Some rows of one sequence, and some of their heads that share a K/V head.
+  struct Queries {
+    int first_row;
+    int rows;
+    int first_head;
+    int heads;
+  };
+
   /// What the kernel leaves for some queries; see AttentionTask.
   struct Sums {
     float* values;
@@ -123,29 +146,30 @@ class AttentionStage {
             op_.causal ? index + 1 : std::min(length, index + reach)};
   }
 
-  /// Runs the kernel for rows of one sequence and the query heads that share `head`.
-  Sums attend(const Worker& worker, int first_row, int rows, int head, KeyRange limits,
-              float* memory) const {
+  Sums attend(const Worker& worker, Queries which, KeyRange limits, float* memory) const {
+    const auto [first_row, rows, first_head, heads] = which;
     auto* queries = context_.of(worker).operand.data<float>();
     auto* ranges = context_.of(worker).row.data<KeyRange>();
-    const int count = rows * group_;
+    const int count = rows * heads;
     for (int i = 0; i < count; ++i) {
-      const int row = first_row + i / group_;
-      const float* query = query_of(row, head * group_ + i % group_);
-      std::transform(query, query + size_, queries + int64_t{i} * padded_,
+      const int row = first_row + i / heads;
+      const float* query = query_of(row, first_head + i % heads);
+      float* scaled = queries + int64_t{i} * padded_;
+      std::transform(query, query + size_, scaled,
                      [scale = op_.scale](float x) { return x * scale; });
+      to_cache_basis(context_.kernels, op_.cache, scaled);
       ranges[i] = {std::max(visible(row).begin, limits.begin),
                    std::min(visible(row).end, limits.end)};
     }
     const Sums sums = sums_at(memory, count);
-    context_.kernels.attend(
-        {.head = cached_head(context_, op_.cache, op_.paging, place(first_row), head),
-         .count = count,
-         .queries = queries,
-         .ranges = ranges,
-         .values = sums.values,
-         .largest = sums.largest,
-         .totals = sums.totals});
+    context_.kernels.attend({.head = cached_head(context_, op_.cache, op_.paging, place(first_row),
+                                                 first_head / group_),
+                             .count = count,
+                             .queries = queries,
+                             .ranges = ranges,
+                             .values = sums.values,
+                             .largest = sums.largest,
+                             .totals = sums.totals});
     return sums;
   }
 
@@ -157,19 +181,22 @@ class AttentionStage {
     for (int part = 0; part < parts; ++part)
       largest = std::max(largest, sums_of(part).largest[query]);
 
-    const int size = size_;
-    float* __restrict out = host(op_.out.columns(query_head * size, size), row);
+    const int padded = padded_;
+    float merged[max_head_size];
     float total = op_.sinks != nullptr ? std::exp(sink - largest) : 0;
-    std::fill_n(out, size, 0.0F);
+    std::fill_n(merged, padded, 0.0F);
     for (int part = 0; part < parts; ++part) {
       const Sums sums = sums_of(part);
       const float weight = std::exp(sums.largest[query] - largest);
       total += weight * std::reduce(sums.totals + query * lanes, sums.totals + (query + 1) * lanes);
-      for (int i = 0; i < size; ++i) out[i] += weight * sums.values[query * padded_ + i];
+      for (int i = 0; i < padded; ++i) merged[i] += weight * sums.values[query * padded + i];
     }
-    const float inverse = 1 / total;
-    for (int i = 0; i < size; ++i) out[i] *= inverse;
-    if (op_.gated) context_.kernels.gate_by_sigmoid(query_of(row, query_head) + size, size, out);
+    if (op_.cache.format == KvFormat::Int8) context_.kernels.hadamard(merged, padded);
+
+    float* out = host(op_.out.columns(query_head * size_, size_), row);
+    std::transform(merged, merged + size_, out,
+                   [inverse = 1 / total](float x) { return x * inverse; });
+    if (op_.gated) context_.kernels.gate_by_sigmoid(query_of(row, query_head) + size_, size_, out);
   }
 
   void read_prompt(Worker& worker) const {
@@ -180,7 +207,7 @@ class AttentionStage {
       for (int row = task % blocks * task_rows_, rows = 0; row < end; row += rows) {
         for (rows = 1; row + rows < end && place(row + rows).page_table == place(row).page_table;)
           ++rows;
-        const Sums sums = attend(worker, row, rows, head, {0, INT32_MAX},
+        const Sums sums = attend(worker, {row, rows, head * group_, group_}, {0, INT32_MAX},
                                  context_.of(worker).tiles.data<float>());
         for (int i = 0; i < rows * group_; ++i) {
           finish(row + i / group_, head * group_ + i % group_, i, 1, [&](int) { return sums; });
@@ -189,36 +216,53 @@ class AttentionStage {
     });
   }
 
+  int first_part(int row) const { return visible(row).begin / part_tokens; }
+  int part_count(int row) const {
+    return (visible(row).end - 1) / part_tokens + 1 - first_part(row);
+  }
+
+  /// The most parts that a row can see.
+  int max_parts() const {
+    const int64_t all = divide_up<int64_t>(op_.paging.max_length, part_tokens);
+    const int64_t seen = int64_t{op_.window} * (op_.causal ? 1 : 2);
+    return static_cast<int>(seen > 0 ? std::min(all, divide_up(seen, part_tokens) + 1) : all);
+  }
+
+  /// How many query heads a decoding task takes: all that share a K/V head, so that they read it
+  /// once, unless that would leave threads idle. A head's sums are the same either way.
+  int heads_per_task(int whole_tasks, int threads) const {
+    int slices = std::clamp(threads / whole_tasks, 1, group_);
+    while (group_ % slices != 0) --slices;
+    return group_ / slices;
+  }
+
   void decode(Worker& worker) const {
-    const int heads = op_.cache.shape.heads;
-    const auto first_part = [&](int row) { return visible(row).begin / part_tokens; };
-    const auto part_count = [&](int row) {
-      return divide_up(visible(row).end, part_tokens) - first_part(row);
-    };
     int parts = 1;
     for (int row = 0; row < op_.q.count; ++row) parts = std::max(parts, part_count(row));
+    const int heads = heads_per_task(op_.q.count * op_.cache.shape.heads * parts, worker.threads());
 
-    // A unit is one row and one K/V head.
+    // A unit is some heads of one row.
+    const int row_units = op_.out.width / size_ / heads;
+    const int units = op_.q.count * row_units;
     const auto memory = [&](int64_t unit, int part) {
-      return context_.intermediate.data<float>() + (unit * parts + part) * sums_floats(group_);
+      return context_.intermediate.data<float>() + (unit * parts + part) * sums_floats(heads);
     };
-    const auto finish_unit = [&](int unit) {
-      for (int i = 0; i < group_; ++i) {
-        finish(unit / heads, unit % heads * group_ + i, i, part_count(unit / heads),
-               [&](int part) { return sums_at(memory(unit, part), group_); });
-      }
+    const auto finish_head = [&](int unit, int i) {
+      const int row = unit / row_units;
+      finish(row, unit % row_units * heads + i, i, part_count(row),
+             [&](int part) { return sums_at(memory(unit, part), heads); });
     };
-    const int units = op_.q.count * heads;
     worker.share(units * parts, [&](int task) {
       const int unit = task / parts;
       const int part = task % parts;
-      const int row = unit / heads;
+      const int row = unit / row_units;
       if (part >= part_count(row)) return;
       const int begin = (first_part(row) + part) * part_tokens;
-      attend(worker, row, 1, unit % heads, {begin, begin + part_tokens}, memory(unit, part));
-      if (parts == 1) finish_unit(unit);
+      attend(worker, {row, 1, unit % row_units * heads, heads}, {begin, begin + part_tokens},
+             memory(unit, part));
+      for (int i = 0; parts == 1 && i < heads; ++i) finish_head(unit, i);
     });
-    if (parts > 1) worker.share(units, finish_unit);
+    if (parts > 1) worker.share(units * heads, [&](int i) { finish_head(i / heads, i % heads); });
   }
 
   Context& context_;
@@ -232,8 +276,8 @@ class AttentionStage {
 
 }  // namespace
 
-size_t kv_page_bytes(KvShape shape, Precision precision) {
-  return shape.heads * head_page_bytes(shape.head_size, precision);
+size_t kv_page_bytes(KvShape shape, KvFormat format, Precision precision) {
+  return shape.heads * head_page_bytes(shape.head_size, cache_type(format, precision));
 }
 
 Stage plan(Context& context, const StoreKv& op) {

@@ -20,6 +20,8 @@ class Scratch {
     if (items * sizeof(T) > pages_.size()) pages_ = Pages(items * sizeof(T));
   }
 
+  size_t bytes() const { return pages_.size(); }
+
   template <class T = std::byte>
   T* data() const {
     return reinterpret_cast<T*>(pages_.data());
@@ -69,7 +71,7 @@ Stage plan(Context& context, const Experts& op);
 Stage plan(Context& context, const Combine& op);
 Stage plan(Context& context, const Sample& op);
 
-size_t kv_page_bytes(KvShape shape, Precision precision);
+size_t kv_page_bytes(KvShape shape, KvFormat format, Precision precision);
 
 /// Applies a norm, or without one copies. `out` may be `x`.
 void normalize(const Kernels& kernels, const Norm& norm, const float* x, int width, float* out);

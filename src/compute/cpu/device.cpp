@@ -26,8 +26,8 @@ class CpuDevice final : public Device {
 
   uint64_t memory() const override { return usable_memory(); }
 
-  size_t kv_page_bytes(KvShape shape, KvFormat /*format*/) const override {
-    return cpu::kv_page_bytes(shape, context_.precision);
+  size_t kv_page_bytes(KvShape shape, KvFormat format) const override {
+    return cpu::kv_page_bytes(shape, format, context_.precision);
   }
 
   HardwareLimits measure_limits() override { return cpu::measure_limits(context_.kernels, pool_); }

@@ -77,17 +77,19 @@ struct NormArguments {
   bool subtract_mean;
 };
 
+enum class CacheType { F32, F16, Int8 };
+
 /// One K/V head of one sequence. A page holds its keys and then its values, in blocks of `lanes`
 /// columns so that both products stream through memory:
 ///   keys   [token / lanes][dimension][token % lanes]
 ///   values [dimension / lanes][token][dimension % lanes]
+/// In Int8, a float scale for each key follows, and then one for each value.
 struct CachedHead {
   std::byte* first_page;
   size_t page_stride;
   const int32_t* page_table;
-  int size;
-  int padded_size;  // a whole number of lanes
-  bool is_f16;      // or else float32
+  int size;  // padded with zeros to a whole number of lanes
+  CacheType type;
 };
 
 /// The keys that a query sees.
@@ -101,9 +103,9 @@ struct KeyRange {
 struct AttentionTask {
   CachedHead head;
   int count;
-  const float* queries;  // [count][padded_size], already scaled
+  const float* queries;  // [count][size], already scaled
   const KeyRange* ranges;
-  float* values;   // [count][padded_size]: the sum of exp(score - largest) * value
+  float* values;   // [count][size]: the sum of exp(score - largest) * value
   float* largest;  // [count]
   float* totals;   // [count][lanes]: the sum of exp(score - largest), spread over the lanes
 };
@@ -149,6 +151,8 @@ struct Kernels {
 
   void (*store_kv)(const CachedHead& head, int index, const float* key, const float* value);
   void (*attend)(const AttentionTask& task);
+  /// The rotation of KvFormat::Int8, which is its own inverse, over whole vectors.
+  void (*hadamard)(float* x, int width);
   /// x *= sigmoid(gates)
   void (*gate_by_sigmoid)(const float* gates, int width, float* x);
 

@@ -1,3 +1,5 @@
+#include <algorithm>
+#include <bit>
 #include <cmath>
 
 #include "compute/host.h"
@@ -19,6 +21,31 @@ Vector rotate(Vector head, const StoreKv& op, int row) {
     head[first] = a * cosine - b * sine;
     head[second] = a * sine + b * cosine;
   }
+  return head;
+}
+
+/// The orthonormal Walsh-Hadamard transform of each block, which is its own inverse.
+Vector hadamard(Vector x, size_t block) {
+  for (size_t distance = 1; distance < block; distance *= 2) {
+    const Vector before = x;
+    for (size_t i = 0; i < x.size(); ++i)
+      x[i] = before[i ^ distance] + (i & distance ? -before[i] : before[i]);
+  }
+  return times(std::move(x), 1 / std::sqrt(block));
+}
+
+/// What is left of a key or a value once a cache has held it.
+Vector as_stored(Vector head, KvFormat format) {
+  if (format == KvFormat::Float) return head;
+  const size_t size = head.size();
+  head.resize(round_up(size, 16));
+  const size_t block = size_t{1} << std::countr_zero(head.size());
+  head = hadamard(std::move(head), block);
+  double step = 0;
+  for (const double item : head) step = std::max(step, std::abs(item) / INT8_MAX);
+  for (double& item : head) item = step > 0 ? step * std::nearbyint(item / step) : item;
+  head = hadamard(std::move(head), block);
+  head.resize(size);
   return head;
 }
 
@@ -46,9 +73,10 @@ Vector attend_head(const Attend& op, int row, int head) {
 
   Vector scores;
   std::vector<const float*> values;
-  for (int index = 0; index < place.length; ++index) {
-    if (op.causal && index > place.index) continue;
-    if (op.window > 0 && std::abs(place.index - index) >= op.window) continue;
+  const int oldest = op.window > 0 ? std::max(0, place.index - op.window + 1) : 0;
+  for (int index = oldest; index < place.length; ++index) {
+    if (op.causal && index > place.index) break;
+    if (op.window > 0 && index - place.index >= op.window) break;
     const CachedHead entry = cached(op.cache, op.paging, place, index, kv_head);
     scores.push_back(op.scale * dot(query, read(entry.key, size)));
     values.push_back(entry.value);
@@ -82,8 +110,9 @@ void execute(const StoreKv& op) {
     for (int head = 0; op.k && head < op.cache.shape.heads; ++head) {
       const CachedHead entry = cached(op.cache, op.paging, place, place.index, head);
       const Vector key = read(op.k.columns(head * size, size), row);
-      write(rotate(normalize(key, op.k_norm), op, row), entry.key);
-      write(normalize(read(op.v.columns(head * size, size), row), op.v_norm), entry.value);
+      const Vector value = read(op.v.columns(head * size, size), row);
+      write(as_stored(rotate(normalize(key, op.k_norm), op, row), op.cache.format), entry.key);
+      write(as_stored(normalize(value, op.v_norm), op.cache.format), entry.value);
     }
   }
 }

@@ -20,6 +20,7 @@ struct AttentionCase {
   bool gated = false;
   bool keys_as_values = false;  // under a norm of their own
   bool second_reader = false;   // another layer, which has only q, attends to the same cache
+  KvFormat format = KvFormat::Float;
   /// Each step adds this many rows to each of two sequences. The last ones decode.
   std::vector<std::pair<int, int>> steps = {{67, 3}, {2, 30}, {1, 0}, {3, 5}, {1, 1}};
 };
@@ -31,7 +32,7 @@ void check_attention(Rig& rig, const AttentionCase& c) {
   std::vector<int32_t> page_numbers(size_t{2} * pages_each);
   for (int i = 0; i < 2 * pages_each; ++i) page_numbers[i] = (5 + 7 * i) % (2 * pages_each);
   const Array<int32_t> page_tables = rig.array(page_numbers);
-  const KvCache cache = rig.poisoned_cache(c.shape, 2 * pages_each);
+  const KvCache cache = rig.cache(c.shape, c.format, 2 * pages_each);
   const Norm q_norm = c.norms ? rig.rms_norm(size) : Norm{};
   const Norm k_norm = c.norms ? rig.rms_norm(size) : Norm{};
   const Norm v_norm = c.keys_as_values ? rig.rms_norm(size) : Norm{};
@@ -59,6 +60,7 @@ void check_attention(Rig& rig, const AttentionCase& c) {
                             c.window, sinks, c.causal, c.gated});
       rig.keep(q);
       rig.keep(out);
+      demand_finite(rig.read(out));
     };
     const Rows k = rig.random_rows(rows, kv_width, 2);
     layer(k, c.keys_as_values ? k : rig.random_rows(rows, kv_width));
@@ -87,6 +89,9 @@ std::vector<AttentionCase> attention_cases() {
       {.name = "shared cache", .shape = {2, 16}, .group = 2, .norms = true, .second_reader = true},
       {.name = "long", .shape = {1, 8}, .group = 2, .sinks = true, .steps = long_steps},
       {.name = "long, window", .shape = {1, 8}, .group = 1, .window = 513, .steps = long_steps},
+      {.name = "gated", .shape = {2, 64}, .group = 3, .gated = true, .format = KvFormat::Int8},
+      {.name = "odd head", .shape = {2, 38}, .group = 7, .format = KvFormat::Int8},
+      {.name = "widest head", .shape = {1, max_head_size}, .group = 1, .format = KvFormat::Int8},
   };
 }
 
@@ -95,8 +100,7 @@ std::vector<AttentionCase> attention_cases() {
 void add_attention_checks(CheckList& checks) {
   for (const AttentionCase& c : attention_cases()) {
     checks.add(
-        fmt::format("attention, {}", c.name), [=](Rig& rig) { check_attention(rig, c); },
-        f16_error);
+        fmt::format("attention, {}", c.name), [=](Rig& rig) { check_attention(rig, c); }, c.format);
   }
 }
 

@@ -193,6 +193,8 @@ std::vector<Check> all_checks() {
   checks.add("normalize", check_normalize);
   checks.add("rope angles", check_rope_angles);
   add_attention_checks(checks);
+  add_window_checks(checks);
+  add_cache_checks(checks);
   add_delta_net_checks(checks);
   add_expert_checks(checks);
   checks.add("sample", check_sample);

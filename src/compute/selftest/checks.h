@@ -17,16 +17,28 @@ constexpr double int16_error = 2e-3;
 // An activation in 8 bits is off by up to 1/254 of its group's largest. A gated product has two
 // such errors, and an expert three.
 constexpr double int8_error = 4e-2;
+// In an 8-bit cache, an item that lies almost midway between two codes may get the other one than
+// in float64. That is 1/127 of its head's largest, at either precision, and it is rare.
+constexpr double cache_code_error = 8e-3;
 
 struct CheckList {
   void add(std::string name, std::function<void(Rig&)> run, double fast_tolerance = float_error) {
     all.push_back({std::move(name), std::move(run), float_error, fast_tolerance});
   }
 
+  /// For a check whose error is that of a K/V cache.
+  void add(std::string name, std::function<void(Rig&)> run, KvFormat format) {
+    if (format == KvFormat::Float) return add(std::move(name), std::move(run), f16_error);
+    all.push_back(
+        {std::move(name) + ", 8 bits", std::move(run), cache_code_error, cache_code_error});
+  }
+
   std::vector<Check> all;
 };
 
 void add_attention_checks(CheckList& checks);
+void add_window_checks(CheckList& checks);
+void add_cache_checks(CheckList& checks);
 void add_delta_net_checks(CheckList& checks);
 void add_expert_checks(CheckList& checks);
 

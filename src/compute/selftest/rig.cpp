@@ -147,10 +147,19 @@ Rows Rig::poisoned_rows(int count, int width) {
   return rows(count, width, std::vector<float>(static_cast<size_t>(count) * width, NAN));
 }
 
-KvCache Rig::poisoned_cache(KvShape shape, int pages) {
-  return {array(std::vector<uint8_t>(pages * device.kv_page_bytes(shape, KvFormat::Float), 0xFF))
-              .buffer,
-          shape};
+KvCache Rig::cache(KvShape shape, KvFormat format, int pages, uint16_t fill) {
+  const size_t bytes = pages * device.kv_page_bytes(shape, format);
+  return {array(std::vector(divide_up(bytes, sizeof fill), fill)).buffer, shape, format};
+}
+
+std::vector<float> Rig::read(const Rows& rows) {
+  std::vector<float> items(static_cast<size_t>(rows.count) * rows.width);
+  for (size_t row = 0; row < static_cast<size_t>(rows.count); ++row) {
+    device.download(rows.data + row * rows.stride,
+                    std::span(items).subspan(row * rows.width, rows.width));
+  }
+  device.wait();
+  return items;
 }
 
 void Rig::keep(const Rows& result) {

@@ -45,8 +45,11 @@ class Rig {
   /// to float32's error. The first row is as large as 8 bits allow.
   Rows exact_rows(int count, int width);
   Rows poisoned_rows(int count, int width);
-  /// Pages that hold NaN at any precision.
-  KvCache poisoned_cache(KvShape shape, int pages);
+  /// Pages in which every 16 bits are `fill`, which by default is NaN at any precision.
+  KvCache cache(KvShape shape, KvFormat format, int pages, uint16_t fill = 0xFFFF);
+
+  /// Waits for the device. The result is [count][width].
+  std::vector<float> read(const Rows& rows);
 
   /// Marks what is compared: each row, with the gap after it.
   void keep(const Rows& result);

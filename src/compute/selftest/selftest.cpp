@@ -21,6 +21,7 @@ double relative_error(const Rig::Table& expected, const Rig::Table& actual) {
       const double want = expected[row][i];
       const double got = actual[row].at(i);
       if (std::isnan(want) != std::isnan(got)) return INFINITY;
+      if (std::isinf(want) || std::isinf(got)) return INFINITY;
       if (std::isnan(want)) continue;
       difference = std::max(difference, std::abs(want - got));
       size = std::max(size, std::abs(want));

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "compute/selftest/demands.h"
 #include "compute/selftest/rig.h"
 
 // The conformance suite: every operation, through a device's production kernels, against float64.
@@ -23,10 +24,11 @@ struct Check {
 
 std::vector<Check> all_checks();
 
+/// Throws UnmetDemand if the check finds a fault by itself.
 Rig::Table results_on(Device& device, const Check& check);
 
 /// The worst row's max |difference| / max |expected|. It is infinite if poison is left where a
-/// value is expected, or the other way round.
+/// value is expected, or the other way round, or if either side holds an infinity.
 double relative_error(const Rig::Table& expected, const Rig::Table& actual);
 
 }  // namespace hearth::selftest

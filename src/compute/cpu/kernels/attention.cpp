@@ -1,13 +1,13 @@
 #include "base/arithmetic.h"
-#include "compute/cpu/kernels/kernels.h"
-#include "compute/cpu/kernels/weight_types.h"
-#include "compute/operations.h"
+#include "compute/cpu/kernels/kv_cache.h"
 
 // Attention with an online softmax, a page of keys at a time.
 //
 // Scores and values are the same small product: a few rows of floats, broadcast item by item, times
-// column blocks that stream from the page. No sum crosses lanes. A page stays in the first-level
-// cache while every tile of queries meets it. Memory bounds decoding and arithmetic bounds prompts.
+// column blocks that stream from the page. No sum crosses lanes. A page stays in cache while
+// every tile of queries meets it. Memory bounds decoding and arithmetic bounds prompts. The scales
+// of an 8-bit page stay out of the products: a key's multiplies its score, and a value's its
+// weight.
 
 namespace hearth::cpu::HEARTH_ISA {
 namespace {
@@ -101,14 +101,19 @@ HEARTH_INLINE float softmax_step(float* scores, int first, int end, KeyRange see
   return factor;
 }
 
-struct Page {
-  const std::byte* keys;
+HEARTH_INLINE void scale_blocks(float* x, const float* scales, int first, int end) {
+  for (int i = first * lanes; i < end * lanes; i += lanes)
+    store(x + i, load(x + i) * load(scales + i));
+}
+
+template <class Type>
+struct Page : HeadPage<Type> {
   int start;  // the index of its first token
   size_t prefetch_offset;
 };
 
 template <class Type>
-[[gnu::flatten]] void attend_tile(const AttentionTask& task, const Page& page, int query,
+[[gnu::flatten]] void attend_tile(const AttentionTask& task, const Page<Type>& page, int query,
                                   int height, KeyRange keys) {
   const CachedHead& head = task.head;
   const size_t key_block_bytes = static_cast<size_t>(head.size) * lanes * Type::item_bytes;
@@ -117,8 +122,8 @@ template <class Type>
 
   alignas(64) float scores[attention_tile_rows][page_tokens];
   multiply_rows<Type>(height,
-                      {.a = task.queries + query * head.padded_size,
-                       .a_stride = head.padded_size,
+                      {.a = task.queries + query * head.size,
+                       .a_stride = head.size,
                        .b = page.keys,
                        .block_bytes = key_block_bytes,
                        .depth = {0, head.size},
@@ -131,26 +136,26 @@ template <class Type>
   float factors[attention_tile_rows];
   for (int r = 0; r < height; ++r) {
     const KeyRange range = task.ranges[query + r];
+    if constexpr (has_scales<Type>)
+      scale_blocks(scores[r], page.key_scales, first_block, end_block);
     factors[r] = softmax_step(scores[r], first_block, end_block,
                               {range.begin - page.start, range.end - page.start},
                               task.largest[query + r], task.totals + (query + r) * lanes);
+    if constexpr (has_scales<Type>)
+      scale_blocks(scores[r], page.value_scales, first_block, end_block);
   }
 
   multiply_rows<Type>(height,
                       {.a = scores[0],
                        .a_stride = page_tokens,
-                       .b = page.keys + key_block_bytes * (page_tokens / lanes),
+                       .b = page.values,
                        .block_bytes = size_t{page_tokens} * lanes * Type::item_bytes,
                        .depth = keys,
                        .factors = factors,
-                       .out = task.values + query * head.padded_size,
-                       .out_stride = head.padded_size,
+                       .out = task.values + query * head.size,
+                       .out_stride = head.size,
                        .prefetch_offset = page.prefetch_offset},
-                      0, head.padded_size / lanes);
-}
-
-std::byte* page_address(const CachedHead& head, int index) {
-  return head.first_page + head.page_table[index / page_tokens] * head.page_stride;
+                      0, head.size / lanes);
 }
 
 template <class Type>
@@ -159,54 +164,28 @@ void attend_pages(const AttentionTask& task) {
   const int end = task.ranges[task.count - 1].end;
   for (int start = task.ranges[0].begin / page_tokens * page_tokens; start < end;
        start += page_tokens) {
-    const std::byte* keys = page_address(task.head, start);
-    const std::byte* next =
-        start + page_tokens < end ? page_address(task.head, start + page_tokens) : keys;
+    const HeadPage<Type> page = page_of<Type>(task.head, start);
+    const HeadPage<Type> next =
+        start + page_tokens < end ? page_of<Type>(task.head, start + page_tokens) : page;
+    if constexpr (has_scales<Type>) prefetch(next.key_scales, 0, 2 * page_tokens * sizeof(float));
     for (int query = 0; query < task.count; query += height) {
       const int rows = min(height, task.count - query);
       const KeyRange seen{max(task.ranges[query].begin - start, 0),
                           min(task.ranges[query + rows - 1].end - start, page_tokens)};
       if (seen.begin >= seen.end) continue;
-      attend_tile<Type>(task, {keys, start, static_cast<size_t>(next - keys)}, query, rows, seen);
+      attend_tile<Type>(task, {page, start, static_cast<size_t>(next.keys - page.keys)}, query,
+                        rows, seen);
     }
-  }
-}
-
-template <class Item>
-void store_token(const CachedHead& head, int index, const float* key, const float* value) {
-  const auto narrow = [&](const float* from, int first, Item* to) HEARTH_INLINE_LAMBDA {
-    const Floats x = load_up_to(from + first, head.size - first);
-    if constexpr (sizeof(Item) == sizeof(float)) {
-      store(to, x);
-    } else {
-      constexpr float f16_max = 65504;
-      store_f16(to, max(splat(-f16_max), min(splat(f16_max), x)));
-    }
-  };
-  const int token = index % page_tokens;
-  Item* keys = reinterpret_cast<Item*>(page_address(head, index));
-  Item* values = keys + head.size * page_tokens + token * lanes;
-  keys += token / lanes * head.size * lanes + token % lanes;
-  for (int first = 0; first < head.size; first += lanes) {
-    Item items[lanes];
-    narrow(key, first, items);
-    for (int i = 0; i < min(lanes, head.size - first); ++i) keys[(first + i) * lanes] = items[i];
-    narrow(value, first, values + first * page_tokens);
   }
 }
 
 }  // namespace
 
-void store_kv(const CachedHead& head, int index, const float* key, const float* value) {
-  head.is_f16 ? store_token<uint16_t>(head, index, key, value)
-              : store_token<float>(head, index, key, value);
-}
-
 void attend(const AttentionTask& task) {
-  std::memset(task.values, 0, sizeof(float) * task.count * task.head.padded_size);
+  std::memset(task.values, 0, sizeof(float) * task.count * task.head.size);
   std::memset(task.totals, 0, sizeof(float) * task.count * lanes);
   for (int query = 0; query < task.count; ++query) task.largest[query] = lowest;
-  task.head.is_f16 ? attend_pages<F16>(task) : attend_pages<F32>(task);
+  with_cache_type(task.head.type, [&]<class Type>() { attend_pages<Type>(task); });
 }
 
 [[gnu::flatten]] void gate_by_sigmoid(const float* gates, int width, float* x) {

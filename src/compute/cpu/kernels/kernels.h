@@ -56,6 +56,7 @@ void dot_product(const Product& product);
 void panel_product(const Product& product);
 void store_kv(const CachedHead& head, int index, const float* key, const float* value);
 void attend(const AttentionTask& task);
+void hadamard(float* x, int width);
 void gate_by_sigmoid(const float* gates, int width, float* x);
 void convolve(const float* inputs, const float* taps, int stride, float* out);
 void delta_rule(const DeltaScan& scan);

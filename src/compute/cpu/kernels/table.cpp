@@ -24,6 +24,7 @@ extern constinit const Kernels kernels = {
     .panel_product = panel_product,
     .store_kv = store_kv,
     .attend = attend,
+    .hadamard = hadamard,
     .gate_by_sigmoid = gate_by_sigmoid,
     .convolve = convolve,
     .delta_rule = delta_rule,
