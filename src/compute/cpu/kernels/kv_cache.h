@@ -12,7 +12,15 @@ namespace hearth::cpu::HEARTH_ISA {
 struct ByteCodes {
   static constexpr int item_bytes = 1;
   HEARTH_INLINE static Floats load(const void* from) {
-    return to_floats(from_i8(read<Words4>(from)));
+    // Spelled lane by lane, this becomes one widening load a register, where from_i8 shuffles.
+    Ints codes;
+    HEARTH_UNROLL for (int i = 0; i < parts; ++i) {
+      const int8_t* bytes = static_cast<const int8_t*>(from) + i * register_lanes;
+      codes.part[i] = [&]<int... Lane>(std::integer_sequence<int, Lane...>) {
+        return IntRegister{bytes[Lane]...};
+      }(std::make_integer_sequence<int, register_lanes>());
+    }
+    return to_floats(codes);
   }
 };
 
