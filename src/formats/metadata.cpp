@@ -101,6 +101,11 @@ const Value* Metadata::find(std::string_view key) const {
   return entry == entries_.end() ? nullptr : &entry->second;
 }
 
+bool Metadata::has_prefix(std::string_view prefix) const {
+  const auto next = entries_.lower_bound(prefix);
+  return next != entries_.end() && next->first.starts_with(prefix);
+}
+
 std::optional<int64_t> Metadata::find_integer(std::string_view key, int64_t low,
                                               int64_t high) const {
   const Value* value = find(key);

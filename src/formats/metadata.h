@@ -55,6 +55,8 @@ class Metadata {
   const Entries& entries() const { return entries_; }
   const Value* find(std::string_view key) const;
   bool contains(std::string_view key) const { return find(key) != nullptr; }
+  /// Whether any key starts with this.
+  bool has_prefix(std::string_view prefix) const;
 
   /// An integer of any width. A float with an integer's value counts, and so does an array whose
   /// items are all the same.

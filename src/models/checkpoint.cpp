@@ -1,6 +1,10 @@
 #include "models/checkpoint.h"
 
+#include <algorithm>
+#include <array>
+
 #include "base/error.h"
+#include "base/strings.h"
 #include "formats/gguf.h"
 #include "formats/safetensors.h"
 #include "models/family.h"
@@ -17,6 +21,53 @@ bool is_saved_buffer(const TensorTable::value_type& tensor) {
          name.ends_with(".attn.masked_bias");
 }
 
+// The parts that see, hear or draft tokens. Text gives the same logits without them.
+bool is_beside_the_language_model(const TensorTable::value_type& tensor) {
+  constexpr std::array parts{
+      "visual.",      "vision_tower.", "vision_embedder.",       "embed_vision.",
+      "audio_tower.", "embed_audio.",  "multi_modal_projector.", "mtp."};
+  std::string_view name = tensor.first;
+  if (constexpr std::string_view prefix = "model."; name.starts_with(prefix))
+    name.remove_prefix(prefix.size());
+  return std::ranges::any_of(parts, [&](const char* part) { return name.starts_with(part); });
+}
+
+TensorTable read_language_model(const fs::path& folder) {
+  TensorTable tensors = read_safetensors_folder(folder);
+  std::erase_if(tensors, is_saved_buffer);
+  std::erase_if(tensors, is_beside_the_language_model);
+  if (auto head = tensors.extract("language_model.lm_head.weight")) {
+    head.key() = "lm_head.weight";
+    tensors.insert(std::move(head));
+  }
+  return tensors;
+}
+
+/// A multimodal model keeps the language model's settings under `text_config`.
+Metadata text_config_of(const Metadata& config) {
+  constexpr std::string_view prefix = "text_config.";
+  if (!config.has_prefix(prefix)) return config;
+  Metadata text(config.origin());
+  for (const auto& [key, value] : config.entries()) {
+    if (key.starts_with(prefix)) text.set(key.substr(prefix.size()), value);
+  }
+  for (const char* key : {"model_type", "tie_word_embeddings"}) {
+    if (const Metadata::Value* outer = config.find(key)) text.set(key, *outer);
+  }
+  return text;
+}
+
+void refuse_foreign_quantization(const Metadata& config) {
+  if (!config.has_prefix("quantization_config.")) return;
+  const std::string method =
+      config.find_string("quantization_config.quant_method").value_or("unnamed");
+  if (method == "mxfp4") return;
+  fail(
+      "{} has a quantization_config of the kind '{}', which Hearth does not read; use the model's "
+      "BF16 version or a GGUF of it",
+      config.origin(), printable(method));
+}
+
 }  // namespace
 
 Checkpoint Checkpoint::open(const fs::path& path) {
@@ -31,11 +82,12 @@ Checkpoint Checkpoint::open(const fs::path& path) {
   }
   const Metadata config = Metadata::from_json_file(path / "config.json");
   const Family& family = family_of_config(config);
+  const Metadata text_config = text_config_of(config);
+  for (const Metadata* part : {&config, &text_config}) refuse_foreign_quantization(*part);
   Checkpoint checkpoint{path, true, std::string(family.name), Metadata(config.origin()),
-                        read_safetensors_folder(path)};
-  std::erase_if(checkpoint.tensors, is_saved_buffer);
+                        read_language_model(path)};
   checkpoint.metadata.set_string("general.architecture", checkpoint.architecture);
-  family.translate(HfConfig(config, checkpoint));
+  family.translate(HfConfig(text_config, checkpoint));
   translate_generation_config(checkpoint);
   return checkpoint;
 }

@@ -13,19 +13,32 @@ namespace {
 constexpr int64_t weights_per_task = 1 << 16;
 constexpr int64_t tasks_per_thread = 16;
 
-/// The row of the source that becomes row `row` of `rows` in a GGUF. See Rope.
-int64_t source_row(const WeightEntry& weight, int64_t row, int64_t rows) {
-  if (weight.permuted_heads == 0) return row;
-  const int64_t head_size = rows / weight.permuted_heads;
-  const int64_t in_head = row % head_size;
-  return row - in_head + in_head % 2 * (head_size / 2) + in_head / 2;
+/// The manifest leaves out the layers that only draft tokens, so the settings must not count them.
+void forget_draft_layers(const Model& model, Metadata& metadata, Progress& progress) {
+  const Checkpoint& checkpoint = model.checkpoint;
+  const int layers = model.manifest.layers;
+  if (metadata.integer(checkpoint.key("block_count"), 1, Manifest::max_layers) == layers) return;
+  progress.note("the layers for multi-token prediction are left out");
+  metadata.set_integer(checkpoint.key("block_count"), layers);
+  metadata.erase(checkpoint.key("nextn_predict_layers"));
+  for (const char* setting :
+       {"attention.recurrent_layers", "attention.sliding_window_pattern", "attention.head_count",
+        "attention.head_count_kv", "feed_forward_length"}) {
+    const std::string key = checkpoint.key(setting);
+    const Metadata::Value* list = metadata.find(key);
+    if (list == nullptr || !list->is_array) continue;
+    std::vector<int64_t> items = metadata.integers(key);
+    items.resize(layers);
+    metadata.set(key, {list->type, true, std::move(items)});
+  }
 }
 
-Metadata metadata_for(const Model& model, const Mix& mix) {
+Metadata metadata_for(const Model& model, const Mix& mix, Progress& progress) {
   const Checkpoint& checkpoint = model.checkpoint;
   Metadata metadata = checkpoint.metadata;
   if (checkpoint.is_folder)
     write_vocabulary(checkpoint.vocabulary(), model.manifest.vocabulary, metadata);
+  forget_draft_layers(model, metadata, progress);
   metadata.set_integer("general.file_type", mix.file_type);
   metadata.set_integer("general.quantization_version", 2);
   return metadata;
@@ -33,24 +46,15 @@ Metadata metadata_for(const Model& model, const Mix& mix) {
 
 /// llama.cpp loads such a file and then computes something else, which its user would never see.
 void note_what_llama_cpp_ignores(const Model& model, Progress& progress) {
-  const Checkpoint& checkpoint = model.checkpoint;
-  const Metadata& metadata = checkpoint.metadata;
-  const auto number = [&](std::string_view setting, double usual) {
-    return metadata.find_number(checkpoint.key(setting), 0, 1e30).value_or(usual);
-  };
-  const auto note = [&](std::string_view what) {
+  for (const std::string& what : model.manifest.ignored_by_llama_cpp) {
     progress.note(
         fmt::format("llama.cpp ignores this model's {}, so its answers will differ", what));
-  };
-  const auto has_window = [&](const StateSlot& slot) {
-    return slot.window > 0 && slot.window < model.manifest.context;
-  };
-  if (std::ranges::any_of(model.manifest.slots, has_window)) note("sliding window");
-  if (metadata.find_flag(checkpoint.key("expert_weights_norm")) == false)
-    note("norm_topk_prob = false");
-  if (number("rope.scaling.yarn_beta_fast", 32) != 32 ||
-      number("rope.scaling.yarn_beta_slow", 1) != 1)
-    note("YaRN betas");
+  }
+}
+
+void reorder_columns(const Reordering& order, std::span<float> values) {
+  const std::vector<float> before(values.begin(), values.end());
+  for (int64_t i = 0; i < std::ssize(values); ++i) values[i] = before[order.source_of(i)];
 }
 
 class Converter {
@@ -59,9 +63,7 @@ class Converter {
       : model_(model), writer_(writer), pool_(pool), progress_(progress) {}
 
   void write(const WeightEntry& weight, DType type) {
-    Tensor source = weight.prepared();
-    // A bias is permuted like its matrix's rows, so it is taken as a column.
-    if (weight.role == Role::Vector) source.shape = {1, source.shape.columns};
+    const Tensor source = weight.prepared();
     for (int64_t matrix = 0; matrix < source.shape.matrices; ++matrix) {
       write_matrix(weight, source, matrix, type);
       const Region& read = source.matrices[matrix];
@@ -71,6 +73,7 @@ class Converter {
 
  private:
   void write_matrix(const WeightEntry& weight, const Tensor& source, int64_t matrix, DType type) {
+    const Reordering& order = weight.gguf_order;
     const int64_t rows = source.shape.rows;
     const size_t row_bytes = byte_size(type, source.shape.columns);
     const int64_t task_rows = divide_up(weights_per_task, source.shape.columns);
@@ -82,8 +85,9 @@ class Converter {
       pool_.for_each(static_cast<int>(divide_up(count, task_rows)), [&](int task) {
         std::vector<float> values(source.shape.columns);
         for (int64_t i = task * task_rows; i < std::min(count, (task + 1) * task_rows); ++i) {
-          recode(weight, source.type, source.row(source_row(weight, first + i, rows), matrix),
-                 values, type, std::span(batch_).subspan(i * row_bytes, row_bytes));
+          const int64_t row = order.of_columns ? first + i : order.source_of(first + i);
+          recode(weight, source.type, source.row(row, matrix), values, type,
+                 std::span(batch_).subspan(i * row_bytes, row_bytes));
         }
       });
       writer_.append(batch_);
@@ -98,7 +102,9 @@ class Converter {
     if (!std::ranges::all_of(values, [](float value) { return std::isfinite(value); })) {
       fail("{}: the tensor {} holds NaN or infinity; download it again", path, weight.name);
     }
-    if (from == to) {
+    if (weight.gguf_order.of_columns) {
+      reorder_columns(weight.gguf_order, values);
+    } else if (from == to) {
       std::ranges::copy(row, out.begin());  // encoding again could only lose
       return;
     }
@@ -134,7 +140,7 @@ uint64_t convert(const Model& model, const Mix& mix, const fs::path& out, Thread
   }
 
   note_what_llama_cpp_ignores(model, progress);
-  GgufWriter writer(out, metadata_for(model, mix), entries);
+  GgufWriter writer(out, metadata_for(model, mix, progress), entries);
   Converter converter(model, writer, pool, progress);
   progress.begin(out.filename().string(), writer.size(), Progress::Unit::Bytes);
   for (size_t i = 0; i < weights.size(); ++i) converter.write(*weights[i], entries[i].type);

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "models/checkpoint.h"
+#include "models/hf_names.h"
 
 namespace hearth {
 
@@ -12,19 +13,11 @@ class Architecture;
 class ManifestBuilder;
 struct HfConfig;
 
-/// A tensor's name in a Hugging Face folder, without "model." and the suffix. {0} is the layer and
-/// {1} the expert.
-struct HfName {
-  std::string_view gguf;
-  std::string_view hf;
-  bool transposed = false;  // stored as (in, out), like GPT-2's Conv1D
-};
-
 /// One row of the registry of architectures.
 struct Family {
   std::string_view name;  // general.architecture in a GGUF
   std::vector<std::string_view> hf_model_types;
-  std::vector<HfName> hf_names;
+  HfNames hf_names;
   void (*translate)(const HfConfig& config);
   std::unique_ptr<Architecture> (*build)(ManifestBuilder& builder);
 };
@@ -34,6 +27,8 @@ Family llama_family();
 Family qwen2_family();
 Family qwen3_family();
 Family qwen3_moe_family();
+Family qwen35_family();
+Family qwen35_moe_family();
 Family gpt2_family();
 
 // Both refuse an unknown architecture by name.

@@ -1,6 +1,8 @@
+#include "models/attention.h"
+#include "models/decoder.h"
 #include "models/family.h"
+#include "models/feed_forward.h"
 #include "models/hf_config.h"
-#include "models/layers.h"
 
 // GPT-2: learned positions, LayerNorm, and biases throughout.
 //   x += attention(norm(x))
@@ -15,17 +17,13 @@ class Gpt2 final : public Architecture {
       : embedding_(builder.embedding()),
         positions_(builder.weight("position_embd.weight", Role::Lookup,
                                   {builder.manifest.width, builder.manifest.context})),
-        head_(builder, NormLayer::centred(builder, "output_norm", builder.manifest.width),
-              embedding_) {
+        head_(builder, NormLayer::centred(builder, "output_norm"), embedding_),
+        layers_(builder.each_layer([&]() -> PreNormLayer {
+          return {NormLayer::centred(builder, "attn_norm"), Attention(builder, {.biases = true}),
+                  NormLayer::centred(builder, "ffn_norm"),
+                  FeedForward(builder, {.activation = Activation::GeluTanh, .gated = false})};
+        })) {
     builder.manifest.context_is_fixed = true;
-    const int width = builder.manifest.width;
-    const AttentionShape shape(builder);
-    for (builder.layer = 0; builder.layer < builder.manifest.layers; ++builder.layer) {
-      layers_.push_back({NormLayer::centred(builder, "attn_norm", width),
-                         Attention(builder, shape, nullptr, false),
-                         NormLayer::centred(builder, "ffn_norm", width),
-                         FeedForward(builder, Activation::GeluTanh, false)});
-    }
   }
 
   void embed(Pass& pass) const override {
@@ -34,26 +32,14 @@ class Gpt2 final : public Architecture {
         Embed{.table = pass[positions_], .ids = pass.positions, .out = pass.x, .accumulate = true});
   }
 
-  void layer(int index, Pass& pass) const override {
-    const Layer& layer = layers_[index];
-    layer.attention(pass, layer.attention_norm);
-    layer.mlp(pass, layer.mlp_norm);
-  }
-
+  void layer(int index, Pass& pass) const override { layers_[index](pass); }
   void head(Pass& pass) const override { head_(pass); }
 
  private:
-  struct Layer {
-    NormLayer attention_norm;
-    Attention attention;
-    NormLayer mlp_norm;
-    FeedForward mlp;
-  };
-
   WeightId embedding_;
   WeightId positions_;
   OutputHead head_;
-  std::vector<Layer> layers_;
+  std::vector<PreNormLayer> layers_;
 };
 
 void translate_gpt2(const HfConfig& config) {
@@ -64,7 +50,7 @@ void translate_gpt2(const HfConfig& config) {
   config.copy_size("block_count", "n_layer");
   config.copy_size("context_length", "n_positions");
   config.copy_size("attention.head_count", "n_head");
-  config.quotient("n_embd", "n_head");
+  config.set_size("attention.key_length", config.quotient("n_embd", "n_head"));
   config.copy_size("feed_forward_length", "n_inner",
                    4 * config.copy_size("embedding_length", "n_embd"));
   config.copy_number("attention.layer_norm_epsilon", "layer_norm_epsilon", 1e-5);
@@ -73,19 +59,20 @@ void translate_gpt2(const HfConfig& config) {
 }  // namespace
 
 Family gpt2_family() {
+  constexpr Layout conv1d{.transposed = true};
   return {"gpt2",
           {"gpt2"},
-          {
+          {{
               {"token_embd", "wte"},
               {"position_embd", "wpe"},
               {"output_norm", "ln_f"},
               {"attn_norm", "h.{0}.ln_1"},
-              {"attn_qkv", "h.{0}.attn.c_attn", true},
-              {"attn_output", "h.{0}.attn.c_proj", true},
+              {"attn_qkv", "h.{0}.attn.c_attn", conv1d},
+              {"attn_output", "h.{0}.attn.c_proj", conv1d},
               {"ffn_norm", "h.{0}.ln_2"},
-              {"ffn_up", "h.{0}.mlp.c_fc", true},
-              {"ffn_down", "h.{0}.mlp.c_proj", true},
-          },
+              {"ffn_up", "h.{0}.mlp.c_fc", conv1d},
+              {"ffn_down", "h.{0}.mlp.c_proj", conv1d},
+          }},
           translate_gpt2,
           [](ManifestBuilder& builder) -> std::unique_ptr<Architecture> {
             return std::make_unique<Gpt2>(builder);

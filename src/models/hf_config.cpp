@@ -4,20 +4,43 @@
 
 #include "base/error.h"
 #include "base/strings.h"
+#include "models/manifest.h"
 
 namespace hearth {
+namespace {
+
+std::vector<int64_t> periodic_layers(int64_t count, int64_t period) {
+  std::vector<int64_t> layers(count, 1);
+  for (int64_t layer = period - 1; layer < count; layer += period) layers[layer] = 0;
+  return layers;
+}
+
+}  // namespace
 
 int64_t HfConfig::copy_size(std::string_view setting, std::string_view key,
                             std::optional<int64_t> fallback) const {
   const int64_t size =
       fallback && !json.contains(key) ? *fallback : json.integer(key, 1, INT32_MAX);
-  checkpoint.metadata.set_integer(checkpoint.key(setting), size);
+  set_size(setting, size);
   return size;
 }
 
 void HfConfig::copy_number(std::string_view setting, std::string_view key, double fallback) const {
   checkpoint.metadata.set_number(checkpoint.key(setting),
                                  json.find_number(key, 0, 1e30).value_or(fallback));
+}
+
+void HfConfig::copy_flag(std::string_view setting, std::string_view key, bool fallback) const {
+  checkpoint.metadata.set_flag(checkpoint.key(setting), json.find_flag(key).value_or(fallback));
+}
+
+void HfConfig::set_size(std::string_view setting, int64_t size) const {
+  checkpoint.metadata.set_integer(checkpoint.key(setting), size);
+}
+
+void HfConfig::set_array(std::string_view setting, std::vector<int64_t> items,
+                         Metadata::Type type) const {
+  checkpoint.metadata.set(checkpoint.key(setting), {type, true, std::move(items)});
 }
 
 int64_t HfConfig::quotient(std::string_view key, std::string_view divisor_key) const {
@@ -28,6 +51,34 @@ int64_t HfConfig::quotient(std::string_view key, std::string_view divisor_key) c
          key, size, divisor_key, divisor);
   }
   return size / divisor;
+}
+
+std::vector<int64_t> HfConfig::layers_of_type(std::string_view type, std::string_view period_key,
+                                              int period) const {
+  const int64_t count = json.integer("num_hidden_layers", 1, Manifest::max_layers);
+  if (!json.contains("layer_types"))
+    return periodic_layers(count, json.find_integer(period_key, 1, INT32_MAX).value_or(period));
+  std::vector<int64_t> layers;
+  for (const std::string& name : json.strings("layer_types")) {
+    if (name != type && name != "full_attention")
+      refuse(fmt::format("\"{}\" in layer_types", printable(name)));
+    layers.push_back(name == type ? 1 : 0);
+  }
+  if (std::ssize(layers) != count) {
+    fail("{}: layer_types lists {} layers of {}; correct it or download it again", json.origin(),
+         layers.size(), count);
+  }
+  return layers;
+}
+
+void HfConfig::set_pattern(std::string_view list_setting, std::string_view period_setting,
+                           const std::vector<int64_t>& layers) const {
+  const int64_t period = std::ranges::find(layers, 0) - layers.begin() + 1;
+  if (layers == periodic_layers(std::ssize(layers), period)) {
+    set_size(period_setting, period);
+  } else {
+    set_array(list_setting, layers, Metadata::Type::Bool);
+  }
 }
 
 void HfConfig::require_one_of(std::string_view key,
@@ -41,6 +92,11 @@ void HfConfig::require_one_of(std::string_view key,
 void HfConfig::require_flag(std::string_view key, bool allowed) const {
   if (json.find_flag(key).value_or(allowed) != allowed)
     refuse(fmt::format("{} = {}", key, !allowed));
+}
+
+void HfConfig::require_number(std::string_view key, double allowed) const {
+  const double value = json.find_number(key, -1e30, 1e30).value_or(allowed);
+  if (value != allowed) refuse(fmt::format("{} = {}", key, value));
 }
 
 void HfConfig::refuse(std::string_view key) const {

@@ -1,21 +1,34 @@
 #pragma once
 
+#include <functional>
 #include <string>
-#include <vector>
 
+#include "models/architecture.h"
 #include "models/manifest_builder.h"
-#include "models/rope.h"
 
-// The parts that architectures are made of. A constructor declares a part's tensors, for the
-// builder's current layer, and a call adds its result to the residual stream.
+// The small parts that architectures are made of. A constructor declares a part's tensors, for the
+// builder's current layer, and a call runs it.
 
 namespace hearth {
+
+/// Where a block's result goes.
+struct Target {
+  static Target residual(const Pass& pass) { return {pass.x, true}; }
+
+  Rows rows;
+  bool accumulate = false;
+};
+
+/// Attention, a feed-forward layer or the like. It reads the residual stream through a norm.
+using Block = std::function<void(const Pass& pass, const Norm& norm, const Target& target)>;
 
 class NormLayer {
  public:
   NormLayer() = default;  // no norm
-  static NormLayer rms(ManifestBuilder& builder, const std::string& name, int width);
-  static NormLayer centred(ManifestBuilder& builder, const std::string& name, int width);
+  NormLayer(const ManifestBuilder& builder, WeightId scale);
+  /// As wide as the residual stream, unless a width is given.
+  static NormLayer rms(ManifestBuilder& builder, const std::string& name, int width = 0);
+  static NormLayer centred(ManifestBuilder& builder, const std::string& name);
 
   Norm on(const Pass& pass) const { return {pass[scale_], epsilon_, subtract_mean_, pass[bias_]}; }
 
@@ -28,88 +41,31 @@ class NormLayer {
 
 /// A matrix, with its bias if the file has one.
 struct Linear {
-  Linear(ManifestBuilder& builder, const std::string& name, int inputs, int outputs);
+  Linear(ManifestBuilder& builder, const std::string& name, int inputs, int outputs,
+         bool needs_bias = false);
 
   Project::Output into(const Pass& pass, const Rows& out) const {
     return {pass[weight], out, pass[bias]};
   }
-  /// Adds its result to the residual stream.
-  void add(Pass& pass, const Rows& in) const;
+  void operator()(const Pass& pass, const Rows& in, const Target& target) const;
+  /// Says that a GGUF would have its outputs in another order.
+  void reorder(ManifestBuilder& builder, const Reordering& order) const;
 
   WeightId weight;
   WeightId bias;
 };
 
-struct AttentionShape {
-  explicit AttentionShape(const ManifestBuilder& builder);
-
-  int query_width() const { return heads * kv.head_size; }
-  int kv_width() const { return kv.heads * kv.head_size; }
-
-  int heads;
-  KvShape kv;
-  int window = 0;
-};
-
-/// Causal self-attention, with q, k and v from three matrices or from one.
-class Attention {
- public:
-  Attention(ManifestBuilder& builder, const AttentionShape& shape, const Rope* rope,
-            bool head_norms);
-
-  void operator()(Pass& pass, const NormLayer& norm) const;
-
- private:
-  AttentionShape shape_;
-  const Rope* rope_;
-  std::vector<Linear> inputs_;
-  Linear output_;
-  NormLayer q_norm_;
-  NormLayer k_norm_;
-  SlotId cache_;
-  ScratchId qkv_;
-  ScratchId mixed_;
-};
-
-/// down(activation(up x)), or with a gate: down(activation(gate x) * up x).
-class FeedForward {
- public:
-  FeedForward(ManifestBuilder& builder, Activation activation, bool gated);
-
-  void operator()(Pass& pass, const NormLayer& norm) const;
-
- private:
-  Activation activation_;
-  int width_;
-  WeightId gate_;
-  Linear up_;
-  Linear down_;
-  ScratchId hidden_;
-};
-
-/// A router and its SwiGLU experts.
-class MixtureOfExperts {
- public:
-  explicit MixtureOfExperts(ManifestBuilder& builder);
-
-  void operator()(Pass& pass, const NormLayer& norm) const;
-
- private:
-  bool renormalize_;
-  WeightId router_, gate_, up_, down_;
-  ScratchId chosen_, weights_, outputs_;
-};
-
 /// The last norm and the logits. Without a matrix of its own it uses the embedding.
 class OutputHead {
  public:
-  OutputHead(ManifestBuilder& builder, NormLayer norm, WeightId embedding);
+  OutputHead(ManifestBuilder& builder, NormLayer norm, WeightId embedding, float soft_cap = 0);
 
-  void operator()(Pass& pass) const;
+  void operator()(const Pass& pass) const;
 
  private:
   NormLayer norm_;
   WeightId weight_;
+  float soft_cap_;
 };
 
 }  // namespace hearth

@@ -1,10 +1,11 @@
 #pragma once
 
 #include <optional>
-#include <vector>
 
-#include "compute/operations.h"
 #include "models/family.h"
+#include "models/rope.h"
+
+// What Llama's relatives take from it.
 
 namespace hearth {
 
@@ -13,14 +14,19 @@ struct LlamaVariant {
   RopePairs pairs_in_gguf = RopePairs::Halves;
   bool head_norms = false;
   bool experts = false;
-  bool window = false;  // attention.sliding_window, if set, holds for every layer
+  int window = 0;  // of every layer
 };
 
 std::unique_ptr<Architecture> build_llama(ManifestBuilder& builder, const LlamaVariant& variant);
 
-std::vector<HfName> llama_hf_names();
+/// What a family's class in transformers assumes where config.json is silent.
+struct LlamaDefaults {
+  std::optional<int64_t> head_size;  // or the width over the heads
+  double epsilon = 1e-6;
+  RopeDefaults rope;
+};
 
-/// The settings that all variants have. `head_size` is the default, where a variant has its own.
-void translate_llama(const HfConfig& config, std::optional<int64_t> head_size = std::nullopt);
+/// The settings that all of them have.
+void translate_llama(const HfConfig& config, const LlamaDefaults& defaults = {});
 
 }  // namespace hearth

@@ -1,10 +1,12 @@
 #pragma once
 
+#include <set>
 #include <string>
 #include <vector>
 
 #include "compute/operations.h"
 #include "formats/tensor.h"
+#include "models/layout.h"
 
 // What an architecture needs, known from a file's header alone. Loading, sizing and converting read
 // only this, so none of them knows any architecture.
@@ -24,7 +26,7 @@ enum class Role {
   Matrix,
   Experts,  // a stack of matrices, of which a token reads a few
   Router,
-  Vector,   // a norm or a bias, held as F32
+  Vector,   // a norm, a bias or another small tensor, held as F32
   Derived,  // a vector computed from the settings, and stored in no file
 };
 
@@ -33,12 +35,11 @@ struct WeightEntry {
   Role role;
   int layer;  // -1 outside the layers
   Shape shape;
-  Tensor stored;
-  bool transposed = false;  // `stored` has rows and columns exchanged
-  /// If set, a GGUF would hold the rows of this many heads in another order: see Rope.
-  int permuted_heads = 0;
+  Tensor stored;  // whose bytes lie as `layout` says
+  Layout layout;
+  Reordering gguf_order;
 
-  /// The tensor as operations take it. Only a vector or a transposed matrix is copied.
+  /// The tensor as operations take it. It is a copy only if it is a vector or its layout needs one.
   Tensor prepared() const;
 };
 
@@ -69,6 +70,8 @@ using SlotId = Id<StateSlot>;
 using ScratchId = Id<ScratchEntry>;
 
 struct Manifest {
+  static constexpr int max_layers = 4096;
+
   int layers = 0;
   int width = 0;  // of the residual stream
   int vocabulary = 0;
@@ -80,6 +83,8 @@ struct Manifest {
   std::vector<WeightEntry> weights;
   std::vector<StateSlot> slots;
   std::vector<ScratchEntry> scratch;
+  /// Settings of this model that llama.cpp would pass over, for `convert` to warn of.
+  std::set<std::string> ignored_by_llama_cpp;
 
   uint64_t weight_bytes() const;
   /// The weights that decoding one token reads.

@@ -9,16 +9,27 @@
 namespace hearth {
 namespace {
 
-constexpr int max_layers = 4096;
 constexpr int max_width = 1 << 17;
 
 // A folder saved from the bare model has no prefix.
 std::string find_hf_prefix(const TensorTable& tensors) {
-  for (const char* prefix : {"model.", "transformer."}) {
+  for (const char* prefix : {"model.language_model.", "language_model.model.", "language_model.",
+                             "model.", "transformer."}) {
     const auto next = tensors.lower_bound(prefix);
     if (next != tensors.end() && next->first.starts_with(prefix)) return prefix;
   }
   return "";
+}
+
+// A convolution's filters are (channels, 1, taps) in a folder.
+Shape squeezed(const Shape& shape) {
+  return shape.rows == 1 ? Shape{shape.columns, shape.matrices} : shape;
+}
+
+Shape shape_in_folder(Shape shape, Role role, const Layout& layout) {
+  (role == Role::Vector ? shape.columns : shape.rows) *= layout.outputs_apart();
+  if (layout.transposed) std::swap(shape.columns, shape.rows);
+  return shape;
 }
 
 }  // namespace
@@ -28,12 +39,61 @@ ManifestBuilder::ManifestBuilder(const Checkpoint& source, const Family& family,
       manifest(target),
       family_(family),
       hf_prefix_(find_hf_prefix(source.tensors)) {
-  manifest.layers = size("block_count", max_layers);
+  blocks_ = size("block_count", Manifest::max_layers);
+  manifest.layers = blocks_ - size_or_zero("nextn_predict_layers", blocks_ - 1);
   manifest.width = size("embedding_length", max_width);
   manifest.context = size("context_length", INT32_MAX);
+  refuse_unimplemented_settings();
+  leave_out_draft_layers();
+}
+
+void ManifestBuilder::refuse_unimplemented_settings() const {
+  for (const char* setting :
+       {"attn_logit_softcapping", "router_logit_softcapping", "attention.clamp_kqv",
+        "attention.max_alibi_bias", "attention.temperature_scale", "leading_dense_block_count"}) {
+    allow_only(setting, {0});
+  }
+  for (const char* setting :
+       {"embedding_scale", "residual_scale", "logit_scale", "attention.output_scale",
+        "attention.value_scale", "expert_weights_scale", "expert_group_count"}) {
+    allow_only(setting, {0, 1});
+  }
+  allow_only("expert_gating_func", {0, 1});  // unset, or softmax
+  for (const char* setting : {"hidden_activation", "swiglu_clamp_exp", "swiglu_clamp_shexp"}) {
+    if (has_setting(setting)) refuse(fmt::format("{} is not implemented", checkpoint.key(setting)));
+  }
+  if (!flag("attention.causal", true))
+    refuse(fmt::format("{} = false is not implemented", checkpoint.key("attention.causal")));
+}
+
+// Multi-token prediction drafts tokens for speculation, and has no part in the logits.
+void ManifestBuilder::leave_out_draft_layers() {
+  for (int block = manifest.layers; block < blocks_; ++block) {
+    const std::string prefix = fmt::format("blk.{}.", block);
+    for (auto next = checkpoint.tensors.lower_bound(prefix);
+         next != checkpoint.tensors.end() && next->first.starts_with(prefix); ++next) {
+      used_.insert(next->first);
+    }
+  }
+}
+
+std::optional<int64_t> ManifestBuilder::layer_item(std::string_view setting, int low,
+                                                   int high) const {
+  const std::string key = checkpoint.key(setting);
+  const Metadata::Value* value = checkpoint.metadata.find(key);
+  if (layer < 0 || value == nullptr || !value->is_array) return std::nullopt;
+  const std::vector<int64_t>& items = checkpoint.metadata.integers(key);
+  if (std::ssize(items) != blocks_)
+    refuse(fmt::format("{} lists {} layers of {}", key, items.size(), blocks_));
+  if (items[layer] < low || items[layer] > high) {
+    refuse(
+        fmt::format("{} is {} in layer {}, outside {} to {}", key, items[layer], layer, low, high));
+  }
+  return items[layer];
 }
 
 int ManifestBuilder::size(std::string_view setting, int high, std::optional<int> fallback) const {
+  if (const auto item = layer_item(setting, 1, high)) return static_cast<int>(*item);
   if (!fallback || has_setting(setting)) {
     return static_cast<int>(checkpoint.metadata.integer(checkpoint.key(setting), 1, high));
   }
@@ -43,13 +103,42 @@ int ManifestBuilder::size(std::string_view setting, int high, std::optional<int>
   return *fallback;
 }
 
+int ManifestBuilder::size_or_zero(std::string_view setting, int high) const {
+  return static_cast<int>(
+      checkpoint.metadata.find_integer(checkpoint.key(setting), 0, high).value_or(0));
+}
+
 float ManifestBuilder::number(std::string_view setting, std::optional<double> fallback) const {
   if (fallback && !has_setting(setting)) return static_cast<float>(*fallback);
   return static_cast<float>(checkpoint.metadata.number(checkpoint.key(setting), 0, 1e30));
 }
 
+bool ManifestBuilder::flag(std::string_view setting, bool fallback) const {
+  return checkpoint.metadata.find_flag(checkpoint.key(setting)).value_or(fallback);
+}
+
+bool ManifestBuilder::layer_is(std::string_view list_setting, std::string_view period_setting,
+                               int period) const {
+  if (const auto item = layer_item(list_setting, 0, 1)) return *item == 1;
+  return (layer + 1) % size(period_setting, INT32_MAX, period) != 0;
+}
+
 bool ManifestBuilder::has_setting(std::string_view setting) const {
   return checkpoint.metadata.contains(checkpoint.key(setting));
+}
+
+void ManifestBuilder::require(std::initializer_list<std::string_view> settings) const {
+  for (const std::string_view setting : settings) {
+    if (!has_setting(setting)) refuse(fmt::format("it lacks the key {}", checkpoint.key(setting)));
+  }
+}
+
+void ManifestBuilder::allow_only(std::string_view setting,
+                                 std::initializer_list<double> values) const {
+  const std::string key = checkpoint.key(setting);
+  const auto value = checkpoint.metadata.find_number(key, -1e30, 1e30);
+  if (value && std::ranges::find(values, *value) == values.end())
+    refuse(fmt::format("{} = {:g} is not implemented", key, *value));
 }
 
 void ManifestBuilder::refuse(std::string_view problem) const {
@@ -67,13 +156,13 @@ ManifestBuilder::Location ManifestBuilder::locate(std::string_view name, int exp
   const std::string_view suffix = name.substr(stem.size());
   Location first{full_name(name)};
   bool matched = false;
-  for (const HfName& entry : family_.hf_names) {
-    if (entry.gguf != stem) continue;
-    Location location{hf_prefix_ + fmt::format(fmt::runtime(entry.hf), layer, expert),
-                      entry.transposed && suffix == ".weight",
-                      entry.hf.find("{1}") != std::string_view::npos};
-    // A stack of experts is a bare parameter, with no suffix.
-    if (suffix != ".weight" || !checkpoint.tensors.contains(location.name)) location.name += suffix;
+  for (const HfName& entry : family_.hf_names.entries) {
+    if (entry.gguf != name && entry.gguf != stem) continue;
+    const std::string_view ending = entry.gguf == name ? "" : suffix;
+    Location location{
+        hf_prefix_ + fmt::format(fmt::runtime(entry.hf), layer, expert).append(ending),
+        ending == ".bias" ? Layout{} : entry.layout,
+        entry.hf.find("{1}") != std::string_view::npos};
     if (checkpoint.tensors.contains(location.name)) return location;
     if (!std::exchange(matched, true)) first = std::move(location);
   }
@@ -84,21 +173,23 @@ bool ManifestBuilder::has(std::string_view name) const {
   return checkpoint.tensors.contains(locate(name).name);
 }
 
-const StoredTensor& ManifestBuilder::find(const std::string& name) const {
+const StoredTensor& ManifestBuilder::find(const std::string& name,
+                                          std::string_view wanted_shape) const {
   const auto found = checkpoint.tensors.find(name);
-  if (found == checkpoint.tensors.end()) refuse(fmt::format("the tensor {} is missing", name));
+  if (found == checkpoint.tensors.end())
+    refuse(fmt::format("the tensor {} is missing, whose shape would be {}", name, wanted_shape));
   return found->second;
 }
 
 Tensor ManifestBuilder::take(const std::string& name, const Shape& shape) {
-  const StoredTensor& stored = find(name);
+  const StoredTensor& stored = find(name, to_string(shape));
   if (!stored.type) {
     std::vector<std::string> known;
     for (const DTypeInfo& type : all_dtypes()) known.emplace_back(type.name);
     fail("{}: the tensor {} has the type {}, which Hearth does not run; use a file made of {}",
          checkpoint.path.string(), name, printable(stored.type_name), join(known, ", "));
   }
-  if (stored.shape != shape) {
+  if (squeezed(stored.shape) != squeezed(shape)) {
     refuse(fmt::format("the tensor {} has the shape {} where its settings need {}", name,
                        to_string(stored.shape), to_string(shape)));
   }
@@ -124,14 +215,16 @@ WeightId ManifestBuilder::weight(std::string_view name, Role role, const Shape& 
       tensor.matrices.push_back(matrix.matrices[0]);
     }
   } else {
-    tensor = take(location.name, location.transposed ? Shape{shape.rows, shape.columns} : shape);
+    tensor = take(location.name, shape_in_folder(shape, role, location.layout));
+    tensor.shape = shape;
   }
-  return add({full_name(name), role, layer, shape, std::move(tensor), location.transposed});
+  return add({full_name(name), role, layer, shape, std::move(tensor), location.layout});
 }
 
 WeightId ManifestBuilder::embedding() {
   constexpr std::string_view name = "token_embd.weight";
-  const int64_t rows = find(locate(name).name).shape.rows;
+  const int64_t rows =
+      find(locate(name).name, fmt::format("[{}, tokens]", manifest.width)).shape.rows;
   if (rows < 1 || rows > Vocabulary::max_size)
     refuse(fmt::format("its vocabulary has {} tokens", rows));
   manifest.vocabulary = static_cast<int>(rows);
@@ -159,6 +252,16 @@ SlotId ManifestBuilder::kv_slot(KvShape shape, int query_heads, int window) {
   const auto kind = window > 0 ? StateSlot::Kind::Ring : StateSlot::Kind::Paged;
   manifest.slots.push_back({kind, layer, shape, query_heads, window});
   return {static_cast<int>(manifest.slots.size()) - 1};
+}
+
+SlotId ManifestBuilder::share_slot(SlotId id, KvShape shape, int query_heads) {
+  StateSlot& slot = manifest.slots[id.index];
+  if (slot.shape.heads != shape.heads || slot.shape.head_size != shape.head_size) {
+    refuse(fmt::format("layer {} reads the keys and values of layer {}, which have another shape",
+                       layer, slot.layer));
+  }
+  slot.query_heads += query_heads;
+  return id;
 }
 
 SlotId ManifestBuilder::fixed_slot(DeltaShape cell) {

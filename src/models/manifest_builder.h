@@ -25,10 +25,30 @@ class ManifestBuilder {
   Manifest& manifest;
   int layer = -1;
 
-  /// A setting from 1 to `high`. Without a fallback it is required.
+  /// The results of calling `make` with each layer as the current one.
+  template <class Make>
+  auto each_layer(const Make& make) {
+    std::vector<decltype(make())> layers;
+    for (layer = 0; layer < manifest.layers; ++layer) layers.push_back(make());
+    layer = -1;
+    return layers;
+  }
+
+  /// A setting from 1 to `high`, which may be a list with an item for each layer. Without a
+  /// fallback it is required.
   int size(std::string_view setting, int high, std::optional<int> fallback = std::nullopt) const;
+  /// The size of something that a model may do without.
+  int size_or_zero(std::string_view setting, int high) const;
   float number(std::string_view setting, std::optional<double> fallback = std::nullopt) const;
+  bool flag(std::string_view setting, bool fallback) const;
+  /// The current layer's item in a list of flags. Without the list, it is true except in the last
+  /// layer of each period.
+  bool layer_is(std::string_view list_setting, std::string_view period_setting, int period) const;
   bool has_setting(std::string_view setting) const;
+  /// For settings whose usual defaults would be wrong for this family.
+  void require(std::initializer_list<std::string_view> settings) const;
+  /// Refuses any other value as not implemented. An absent setting passes.
+  void allow_only(std::string_view setting, std::initializer_list<double> values) const;
   /// Throws "FILE: PROBLEM; CURE" about settings that do not fit together or are not implemented.
   [[noreturn]] void refuse(std::string_view problem) const;
 
@@ -47,9 +67,16 @@ class ManifestBuilder {
   WeightId part_of(std::string_view fused_name, const Shape& fused_shape, int first,
                    std::string_view name, Role role, int rows);
   WeightId derived(std::string name, const std::vector<float>& values);
+  void reorder(WeightId id, const Reordering& order) {
+    manifest.weights[id.index].gguf_order = order;
+  }
+  /// Lets a file hold a tensor that the maths never reads.
+  void leave_out(std::string_view name) { used_.insert(locate(name).name); }
 
   /// A ring if it has a window, and paged if that is 0.
   SlotId kv_slot(KvShape shape, int query_heads, int window);
+  /// Adds the current layer to the readers of an earlier one's slot.
+  SlotId share_slot(SlotId id, KvShape shape, int query_heads);
   SlotId fixed_slot(DeltaShape cell);
   /// Calls with one name share their memory.
   ScratchId scratch(std::string_view name, int64_t items_per_row);
@@ -60,18 +87,22 @@ class ManifestBuilder {
  private:
   struct Location {
     std::string name;  // in the files
-    bool transposed = false;
+    Layout layout;
     bool per_expert = false;  // `name` is that of one expert's matrix
   };
 
+  void refuse_unimplemented_settings() const;
+  void leave_out_draft_layers();
+  std::optional<int64_t> layer_item(std::string_view setting, int low, int high) const;
   std::string full_name(std::string_view name) const;
   Location locate(std::string_view name, int expert = 0) const;
-  const StoredTensor& find(const std::string& name) const;
+  const StoredTensor& find(const std::string& name, std::string_view wanted_shape) const;
   Tensor take(const std::string& name, const Shape& shape);
   WeightId add(WeightEntry entry);
 
   const Family& family_;
   std::string hf_prefix_;
+  int blocks_ = 0;  // in the file: the layers, and then any that only draft tokens
   std::set<std::string> used_;
 };
 

@@ -1,3 +1,5 @@
+#include "models/qwen.h"
+
 #include "models/architecture.h"
 #include "models/hf_config.h"
 #include "models/llama.h"
@@ -11,39 +13,39 @@ namespace {
 
 void translate_dense(const HfConfig& config, std::optional<int64_t> head_size) {
   config.require_flag("use_sliding_window", false);
-  translate_llama(config, head_size);
+  translate_llama(config, {.head_size = head_size});
   config.copy_size("feed_forward_length", "intermediate_size");
 }
 
 void translate_mixture(const HfConfig& config) {
-  const Metadata& json = config.json;
   translate_dense(config, std::nullopt);
+  translate_qwen_experts(config);
+  config.copy_flag("expert_weights_norm", "norm_topk_prob", false);
+}
+
+}  // namespace
+
+void translate_qwen_experts(const HfConfig& config) {
+  const Metadata& json = config.json;
   if (json.contains("mlp_only_layers") && !json.integers("mlp_only_layers").empty())
     config.refuse("mlp_only_layers");
-  if (json.find_integer("decoder_sparse_step", 0, INT32_MAX).value_or(1) != 1)
-    config.refuse("decoder_sparse_step");
+  config.require_number("decoder_sparse_step", 1);
   config.copy_size("expert_count",
                    json.contains("num_local_experts") ? "num_local_experts" : "num_experts");
   config.copy_size("expert_used_count", "num_experts_per_tok");
   config.copy_size("expert_feed_forward_length", "moe_intermediate_size");
-  config.checkpoint.metadata.set_flag(config.checkpoint.key("expert_weights_norm"),
-                                      json.find_flag("norm_topk_prob").value_or(false));
 }
 
-std::vector<HfName> mixture_hf_names() {
-  std::vector<HfName> names = llama_hf_names();
-  names.insert(names.end(), {
-                                {"ffn_gate_inp", "layers.{0}.mlp.gate"},
-                                {"ffn_gate_exps", "layers.{0}.mlp.experts.{1}.gate_proj"},
-                                {"ffn_up_exps", "layers.{0}.mlp.experts.{1}.up_proj"},
-                                {"ffn_down_exps", "layers.{0}.mlp.experts.{1}.down_proj"},
-                                {"ffn_gate_up_exps", "layers.{0}.mlp.experts.gate_up_proj"},
-                                {"ffn_down_exps", "layers.{0}.mlp.experts.down_proj"},
-                            });
-  return names;
+HfNames qwen_expert_hf_names() {
+  return llama_hf_names().with({
+      {"ffn_gate_inp", "layers.{0}.mlp.gate"},
+      {"ffn_gate_exps", "layers.{0}.mlp.experts.{1}.gate_proj"},
+      {"ffn_up_exps", "layers.{0}.mlp.experts.{1}.up_proj"},
+      {"ffn_down_exps", "layers.{0}.mlp.experts.{1}.down_proj"},
+      {"ffn_gate_up_exps.weight", "layers.{0}.mlp.experts.gate_up_proj"},
+      {"ffn_down_exps.weight", "layers.{0}.mlp.experts.down_proj"},
+  });
 }
-
-}  // namespace
 
 Family qwen2_family() {
   return {"qwen2",
@@ -64,7 +66,7 @@ Family qwen3_family() {
 Family qwen3_moe_family() {
   return {"qwen3moe",
           {"qwen3_moe"},
-          mixture_hf_names(),
+          qwen_expert_hf_names(),
           translate_mixture,
           [](ManifestBuilder& builder) {
             return build_llama(builder, {.head_norms = true, .experts = true});

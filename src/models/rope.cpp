@@ -21,18 +21,24 @@ double plain_frequency(double base, int pair, int64_t dimensions) {
 }
 
 /// YaRN keeps the fast pairs, slows the slow ones by `factor`, and blends those between.
-void apply_yarn(const ManifestBuilder& builder, double base, double factor,
+void apply_yarn(ManifestBuilder& builder, double factor, bool truncates,
                 std::vector<float>& frequencies) {
+  const double base = builder.number("rope.freq_base", default_base);
   const double dimensions = 2.0 * static_cast<double>(frequencies.size());
   const int original =
       builder.size("rope.scaling.original_context_length", INT32_MAX, builder.manifest.context);
   const auto pair_that_turns = [&](double times) {
     return dimensions * std::log(original / (full_turn * times)) / (2 * std::log(base));
   };
-  const double low =
-      std::max(0.0, std::floor(pair_that_turns(builder.number("rope.scaling.yarn_beta_fast", 32))));
-  const double high = std::min(
-      dimensions - 1, std::ceil(pair_that_turns(builder.number("rope.scaling.yarn_beta_slow", 1))));
+  const double fast = builder.number("rope.scaling.yarn_beta_fast", 32);
+  const double slow = builder.number("rope.scaling.yarn_beta_slow", 1);
+  if (fast == 0 || slow == 0) builder.refuse("YaRN needs betas above 0");
+  if (fast != 32 || slow != 1) builder.manifest.ignored_by_llama_cpp.insert("YaRN betas");
+  if (!truncates) builder.manifest.ignored_by_llama_cpp.insert("YaRN truncate = false");
+  const double first = pair_that_turns(fast);
+  const double last = pair_that_turns(slow);
+  const double low = std::max(0.0, truncates ? std::floor(first) : first);
+  const double high = std::min(dimensions - 1, truncates ? std::ceil(last) : last);
   for (size_t i = 0; i < frequencies.size(); ++i) {
     const double slowed =
         std::clamp((static_cast<double>(i) - low) / (high == low ? 1e-3 : high - low), 0.0, 1.0);
@@ -40,7 +46,25 @@ void apply_yarn(const ManifestBuilder& builder, double base, double factor,
   }
 }
 
-/// A GGUF has no keys for Llama 3's scaling, only its result: a divisor for each frequency.
+/// For some kinds of scaling a GGUF has no keys, only the result: a divisor for each frequency.
+void add_divisors(const HfConfig& config, const std::vector<float>& divisors) {
+  const Tensor tensor = Tensor::from_floats(DType::F32, {std::ssize(divisors)}, divisors);
+  config.checkpoint.tensors.insert_or_assign(
+      std::string(divisors_name),
+      StoredTensor{DType::F32, "F32", tensor.shape, tensor.matrices[0]});
+}
+
+/// The pairs are those of the whole head, but only the fastest of them turn.
+void add_proportional_divisors(const HfConfig& config, const std::string& section, double part,
+                               int64_t dimensions) {
+  constexpr float never_turns = 1e30F;
+  std::vector<float> divisors(
+      static_cast<size_t>(part * static_cast<double>(dimensions) / 2),
+      static_cast<float>(config.json.find_number(section + "factor", 1e-6, 1e12).value_or(1)));
+  divisors.resize(dimensions / 2, never_turns);
+  add_divisors(config, divisors);
+}
+
 void add_llama3_divisors(const HfConfig& config, const std::string& section, double base,
                          int64_t dimensions) {
   const auto number = [&](const char* key) {
@@ -56,17 +80,14 @@ void add_llama3_divisors(const HfConfig& config, const std::string& section, dou
     const double kept = turns >= high ? 1 : turns <= low ? 0 : (turns - low) / (high - low);
     divisors.push_back(static_cast<float>(1 / (kept + (1 - kept) / factor)));
   }
-  const Tensor tensor = Tensor::from_floats(DType::F32, {dimensions / 2}, divisors);
-  config.checkpoint.tensors.insert_or_assign(
-      std::string(divisors_name),
-      StoredTensor{DType::F32, "F32", tensor.shape, tensor.matrices[0]});
+  add_divisors(config, divisors);
 }
 
 void translate_yarn(const HfConfig& config, const std::string& section) {
   for (const char* key : {"attention_factor", "mscale", "mscale_all_dim"}) {
     if (config.json.contains(section + key)) config.refuse(section + key);
   }
-  config.require_flag(section + "truncate", true);
+  config.copy_flag("rope.scaling.yarn_truncate", section + "truncate", true);
   config.copy_size("rope.scaling.original_context_length",
                    section + "original_max_position_embeddings",
                    config.json.integer("max_position_embeddings", 1, INT32_MAX));
@@ -74,26 +95,39 @@ void translate_yarn(const HfConfig& config, const std::string& section) {
   config.copy_number("rope.scaling.yarn_beta_slow", section + "beta_slow", 1);
 }
 
+std::string rope_section(const Metadata& json) {
+  if (json.contains("rope_scaling.rope_type") || json.contains("rope_scaling.type"))
+    return "rope_scaling.";
+  const std::string global = "rope_parameters.full_attention.";
+  return json.has_prefix(global) ? global : "rope_parameters.";
+}
+
 }  // namespace
 
-Rope::Rope(ManifestBuilder& builder, int head_size, RopePairs pairs_in_gguf)
-    : dimensions_(builder.size("rope.dimension_count", head_size, head_size)),
-      pairs_(builder.checkpoint.is_folder ? RopePairs::Halves : pairs_in_gguf),
-      gguf_permutes_(pairs_ != pairs_in_gguf),
-      angles_(builder.scratch("rope angles", dimensions_)) {
-  const double base = builder.number("rope.freq_base", default_base);
+std::vector<float> Rope::set_up(ManifestBuilder& builder, int head_size,
+                                const std::string& suffix) {
+  dimensions_ = builder.size("rope.dimension_count" + suffix, head_size, head_size);
+  const double base = builder.number("rope.freq_base" + suffix, default_base);
   if (dimensions_ % 2 != 0 || base <= 1)
     builder.refuse("its rope needs an even size and a base above 1");
+  angles_ = builder.scratch("rope angles" + suffix, dimensions_);
+  std::vector<float> frequencies(dimensions_ / 2);
+  for (int pair = 0; pair < dimensions_ / 2; ++pair) {
+    frequencies[pair] = static_cast<float>(plain_frequency(base, pair, dimensions_));
+  }
+  return frequencies;
+}
+
+Rope::Rope(ManifestBuilder& builder, int head_size, const RopeStyle& style)
+    : pairs_(builder.checkpoint.is_folder ? RopePairs::Halves : style.pairs_in_gguf),
+      gguf_permutes_(pairs_ != style.pairs_in_gguf) {
   for (const char* setting :
        {"rope.scaling.attn_factor", "rope.scaling.yarn_attn_factor", "rope.scaling.alpha",
         "rope.scaling.yarn_ext_factor", "rope.scaling.yarn_log_multiplier"}) {
     if (builder.has_setting(setting)) builder.refuse(fmt::format("{} is not implemented", setting));
   }
 
-  std::vector<float> frequencies(dimensions_ / 2);
-  for (int pair = 0; pair < dimensions_ / 2; ++pair) {
-    frequencies[pair] = static_cast<float>(plain_frequency(base, pair, dimensions_));
-  }
+  std::vector<float> frequencies = set_up(builder, head_size, "");
   // Old files have only scale_linear, and a factor of 0 means none.
   float factor = builder.number("rope.scaling.factor", builder.number("rope.scale_linear", 1));
   if (factor == 0) factor = 1;
@@ -103,7 +137,8 @@ Rope::Rope(ManifestBuilder& builder, int head_size, RopePairs pairs_in_gguf)
   if (kind == "linear") {
     for (float& frequency : frequencies) frequency /= factor;
   } else if (kind == "yarn") {
-    apply_yarn(builder, base, factor, frequencies);
+    apply_yarn(builder, factor, builder.flag("rope.scaling.yarn_truncate", style.yarn_truncates),
+               frequencies);
     magnitude_ = 1 + 0.1F * std::log(std::max(factor, 1.0F));
   } else if (kind != "none") {
     builder.refuse(fmt::format("the rope scaling '{}' is not implemented", printable(kind)));
@@ -112,39 +147,61 @@ Rope::Rope(ManifestBuilder& builder, int head_size, RopePairs pairs_in_gguf)
   divisors_ = builder.optional_vector(divisors_name, dimensions_ / 2);
 }
 
-void Rope::compute_angles(Pass& pass) const {
+Rope Rope::local(ManifestBuilder& builder, int head_size) {
+  Rope rope;
+  rope.frequencies_ =
+      builder.derived("local rope frequencies", rope.set_up(builder, head_size, "_swa"));
+  return rope;
+}
+
+void Rope::compute_angles(const Pass& pass) const {
   pass.run(
       RopeAngles{pass.positions, pass[frequencies_], pass[divisors_], magnitude_, angles(pass)});
 }
 
-void translate_rope(const HfConfig& config, int64_t head_size) {
+void translate_rope(const HfConfig& config, int64_t head_size, const RopeDefaults& defaults) {
   const Metadata& json = config.json;
   Metadata& metadata = config.checkpoint.metadata;
-  const bool old_style =
-      json.contains("rope_scaling.rope_type") || json.contains("rope_scaling.type");
-  const std::string section = old_style ? "rope_scaling." : "rope_parameters.";
+  const std::string section = rope_section(json);
   const auto either = [&](const std::string& key) {
     return json.contains(section + key) ? section + key : key;
   };
-  if (json.find_number(either("partial_rotary_factor"), 0, 1).value_or(1) != 1)
-    config.refuse("partial_rotary_factor");
   if (head_size > max_head_size) config.refuse(fmt::format("a head size of {}", head_size));
-
-  const double base = json.find_number(either("rope_theta"), 1, 1e30).value_or(default_base);
-  metadata.set_number(config.checkpoint.key("rope.freq_base"), base);
-  metadata.set_integer(config.checkpoint.key("rope.dimension_count"), head_size);
-
   const std::string kind_key =
       section + (json.contains(section + "rope_type") ? "rope_type" : "type");
-  config.require_one_of(kind_key, {"default", "linear", "yarn", "llama3"});
+  config.require_one_of(kind_key, {"default", "linear", "yarn", "llama3", "proportional"});
   const std::string kind = json.find_string(kind_key).value_or("default");
-  if (kind == "llama3") add_llama3_divisors(config, section, base, head_size);
+  const double base = json.find_number(either("rope_theta"), 1, 1e30).value_or(defaults.base);
+  const std::string part_key = either("partial_rotary_factor");
+  const double part = json.find_number(part_key, 0, 1).value_or(defaults.rotated_part);
+
+  int64_t dimensions = head_size;
+  if (kind == "proportional") {
+    add_proportional_divisors(config, section, part, dimensions);
+  } else if (defaults.rotated_part < 1) {
+    dimensions = static_cast<int64_t>(static_cast<double>(head_size) * part);
+  } else {
+    config.require_number(part_key, 1);
+  }
+  metadata.set_number(config.checkpoint.key("rope.freq_base"), base);
+  config.set_size("rope.dimension_count", dimensions);
+  if (kind == "llama3") add_llama3_divisors(config, section, base, dimensions);
   if (kind == "yarn") translate_yarn(config, section);
   if (kind == "yarn" || kind == "linear") {
     metadata.set_string(config.checkpoint.key("rope.scaling.type"), kind);
     metadata.set_number(config.checkpoint.key("rope.scaling.factor"),
                         json.number(section + "factor", 1e-6, 1e12));
   }
+}
+
+void translate_local_rope(const HfConfig& config) {
+  const std::string section = "rope_parameters.sliding_attention.";
+  config.require_one_of(section + "rope_type", {"default"});
+  config.require_one_of(section + "type", {"default"});
+  config.require_number(section + "partial_rotary_factor", 1);
+  const std::string base = section + "rope_theta";
+  config.copy_number("rope.freq_base_swa",
+                     config.json.contains(base) ? base : "rope_local_base_freq", default_base);
 }
 
 }  // namespace hearth

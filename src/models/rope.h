@@ -7,6 +7,11 @@ namespace hearth {
 class ManifestBuilder;
 struct HfConfig;
 
+struct RopeStyle {
+  RopePairs pairs_in_gguf = RopePairs::Halves;
+  bool yarn_truncates = true;  // its blend starts and ends at whole pairs, unless the file says
+};
+
 /// Rotary positions: plain, or scaled linearly, by YaRN or as Llama 3 is.
 ///
 /// transformers always rotates halves. A llama GGUF instead rotates adjacent pairs, and its query
@@ -14,10 +19,12 @@ struct HfConfig;
 /// So the pairing follows the file, and only `convert` moves rows.
 class Rope {
  public:
-  Rope(ManifestBuilder& builder, int head_size, RopePairs pairs_in_gguf);
+  Rope(ManifestBuilder& builder, int head_size, const RopeStyle& style = {});
+  /// For sliding layers that have a base of their own. It is never scaled.
+  static Rope local(ManifestBuilder& builder, int head_size);
 
   /// Once a step, before the layers.
-  void compute_angles(Pass& pass) const;
+  void compute_angles(const Pass& pass) const;
 
   Rows angles(const Pass& pass) const { return pass.rows_of(angles_, dimensions_); }
   RopePairs pairs() const { return pairs_; }
@@ -25,16 +32,27 @@ class Rope {
   bool gguf_permutes() const { return gguf_permutes_; }
 
  private:
-  int dimensions_;
-  RopePairs pairs_;
-  bool gguf_permutes_;
+  Rope() = default;
+  /// Declares the angles, and returns the unscaled frequencies.
+  std::vector<float> set_up(ManifestBuilder& builder, int head_size, const std::string& suffix);
+
+  int dimensions_ = 0;
+  RopePairs pairs_ = RopePairs::Halves;
+  bool gguf_permutes_ = false;
   float magnitude_ = 1;
   WeightId frequencies_;
   WeightId divisors_;
   ScratchId angles_;
 };
 
-/// Reads the rope's settings from wherever this version of transformers put them.
-void translate_rope(const HfConfig& config, int64_t head_size);
+/// What a family's class in transformers assumes where config.json is silent.
+struct RopeDefaults {
+  double base = 10000;
+  double rotated_part = 1;  // of a head; if this is 1, a file may not say otherwise
+};
+
+// These read the settings from wherever this version of transformers put them.
+void translate_rope(const HfConfig& config, int64_t head_size, const RopeDefaults& defaults);
+void translate_local_rope(const HfConfig& config);
 
 }  // namespace hearth

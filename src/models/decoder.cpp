@@ -1,0 +1,43 @@
+#include "models/decoder.h"
+
+namespace hearth {
+namespace {
+
+class Decoder final : public Architecture {
+ public:
+  Decoder(ManifestBuilder& builder, const Rope& rope,
+          const std::function<PreNormLayer()>& make_layer)
+      : embedding_(builder.embedding()),
+        rope_(rope),
+        head_(builder, NormLayer::rms(builder, "output_norm"), embedding_),
+        layers_(builder.each_layer(make_layer)) {}
+
+  void embed(Pass& pass) const override {
+    pass.run(Embed{pass[embedding_], pass.tokens, pass.x});
+    rope_.compute_angles(pass);
+  }
+
+  void layer(int index, Pass& pass) const override { layers_[index](pass); }
+  void head(Pass& pass) const override { head_(pass); }
+
+ private:
+  WeightId embedding_;
+  Rope rope_;
+  OutputHead head_;
+  std::vector<PreNormLayer> layers_;
+};
+
+}  // namespace
+
+void PreNormLayer::operator()(Pass& pass) const {
+  mixer(pass, mixer_norm.on(pass), Target::residual(pass));
+  pass.done_mixing();
+  mlp(pass, mlp_norm.on(pass), Target::residual(pass));
+}
+
+std::unique_ptr<Architecture> build_decoder(ManifestBuilder& builder, const Rope& rope,
+                                            const std::function<PreNormLayer()>& make_layer) {
+  return std::make_unique<Decoder>(builder, rope, make_layer);
+}
+
+}  // namespace hearth

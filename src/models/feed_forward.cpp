@@ -1,0 +1,121 @@
+#include "models/feed_forward.h"
+
+#include <cmath>
+
+namespace hearth {
+namespace {
+
+constexpr int max_hidden_width = 1 << 20;
+constexpr int max_experts = 1 << 14;
+constexpr int max_experts_used = 256;
+
+}  // namespace
+
+FeedForward::FeedForward(ManifestBuilder& builder, const FeedForwardStyle& style)
+    : activation_(style.activation),
+      width_(builder.size(style.width_setting, max_hidden_width)),
+      gate_(style.gated ? builder.matrix("ffn_gate" + style.suffix + ".weight",
+                                         builder.manifest.width, width_)
+                        : WeightId{}),
+      up_(builder, "ffn_up" + style.suffix, builder.manifest.width, width_),
+      down_(builder, "ffn_down" + style.suffix, width_, builder.manifest.width),
+      hidden_(builder.scratch("wide", width_)) {}
+
+void FeedForward::operator()(const Pass& pass, const Norm& norm, const Target& target) const {
+  const Rows hidden = pass.rows_of(hidden_, width_);
+  Project::Output up = up_.into(pass, hidden);
+  up.gate = pass[gate_];
+  up.activation = activation_;
+  pass.run(Project{pass.x, norm, {up}});
+  down_(pass, hidden, target);
+}
+
+MixtureOfExperts::MixtureOfExperts(ManifestBuilder& builder, const MixtureStyle& style)
+    : style_(style), renormalize_(builder.flag("expert_weights_norm", true)) {
+  Manifest& manifest = builder.manifest;
+  const int layer = std::exchange(builder.layer, -1);  // all layers must agree on these two
+  manifest.experts = builder.size("expert_count", max_experts);
+  manifest.experts_used =
+      builder.size("expert_used_count", std::min(manifest.experts, max_experts_used));
+  builder.layer = layer;
+  if (!renormalize_) manifest.ignored_by_llama_cpp.insert("norm_topk_prob = false");
+  add_router(builder);
+  add_experts(builder);
+  if (style.shared) add_shared_expert(builder);
+}
+
+void MixtureOfExperts::add_router(ManifestBuilder& builder) {
+  const Manifest& manifest = builder.manifest;
+  router_ = builder.weight("ffn_gate_inp.weight", Role::Router, {manifest.width, manifest.experts});
+  if (style_.biases) router_bias_ = builder.vector("ffn_gate_inp.bias", manifest.experts);
+  if (style_.scaled) {
+    router_norm_ = {builder, builder.vector("ffn_gate_inp.scale", manifest.width)};
+    expert_scales_ = builder.vector("ffn_down_exps.scale", manifest.experts);
+  }
+  chosen_ = builder.scratch("chosen experts", manifest.experts_used);
+  weights_ = builder.scratch("expert weights", manifest.experts_used);
+}
+
+void MixtureOfExperts::add_experts(ManifestBuilder& builder) {
+  const int experts = builder.manifest.experts;
+  const int width = builder.manifest.width;
+  const int hidden = builder.size("expert_feed_forward_length", max_hidden_width);
+  const auto widening = [&](std::string_view name, int first_in_fused) {
+    constexpr std::string_view fused = "ffn_gate_up_exps.weight";
+    if (!builder.has(fused)) return builder.weight(name, Role::Experts, {width, hidden, experts});
+    return builder.part_of(fused, {width, int64_t{2} * hidden, experts}, first_in_fused, name,
+                           Role::Experts, hidden);
+  };
+  gate_ = widening("ffn_gate_exps.weight", 0);
+  up_ = widening("ffn_up_exps.weight", hidden);
+  down_ = builder.weight("ffn_down_exps.weight", Role::Experts, {hidden, width, experts});
+  if (style_.biases) {
+    gate_bias_ = builder.weight("ffn_gate_exps.bias", Role::Vector, {hidden, experts});
+    up_bias_ = builder.weight("ffn_up_exps.bias", Role::Vector, {hidden, experts});
+    down_bias_ = builder.weight("ffn_down_exps.bias", Role::Vector, {width, experts});
+  }
+  outputs_ = builder.scratch("wide", int64_t{builder.manifest.experts_used} * width);
+}
+
+void MixtureOfExperts::add_shared_expert(ManifestBuilder& builder) {
+  shared_gate_ = builder.vector("ffn_gate_inp_shexp.weight", builder.manifest.width);
+  shared_ = FeedForward(builder, {.activation = style_.activation,
+                                  .width_setting = "expert_shared_feed_forward_length",
+                                  .suffix = "_shexp"});
+  shared_weights_ = builder.scratch("shared expert's weight", 1);
+  shared_output_ = builder.scratch("shared expert's output", builder.manifest.width);
+}
+
+void MixtureOfExperts::operator()(const Pass& pass, const Norm& norm, const Target& target) const {
+  const int width = pass.x.width;
+  const Routing routing{pass.manifest.experts_used, pass.array<int32_t>(chosen_),
+                        pass.array(weights_),
+                        shared_ ? pass.array(shared_weights_) : Array<float>{}};
+  const Rows outputs{pass.array(outputs_), pass.rows() * routing.used, width};
+  const Rows shared = shared_ ? pass.rows_of(shared_output_, width) : Rows{};
+
+  pass.run(Route{.in = pass.x,
+                 .norm = style_.scaled ? router_norm_.on(pass) : norm,
+                 .router = pass[router_],
+                 .renormalize = renormalize_,
+                 .routing = routing,
+                 .scale = style_.scaled ? 1 / std::sqrt(static_cast<float>(width)) : 1,
+                 .bias = pass[router_bias_],
+                 .expert_scales = pass[expert_scales_],
+                 .shared_gate = pass[shared_gate_]});
+  if (shared_) (*shared_)(pass, norm, {shared});  // first, since `outputs` reuses its scratch
+  pass.run(Experts{.in = pass.x,
+                   .norm = norm,
+                   .routing = routing,
+                   .gate = pass[gate_],
+                   .up = pass[up_],
+                   .down = pass[down_],
+                   .activation = style_.activation,
+                   .out = outputs,
+                   .gate_bias = pass[gate_bias_],
+                   .up_bias = pass[up_bias_],
+                   .down_bias = pass[down_bias_]});
+  pass.run(Combine{outputs, routing, target.rows, shared, target.accumulate});
+}
+
+}  // namespace hearth

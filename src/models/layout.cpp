@@ -1,0 +1,72 @@
+#include "models/layout.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+#include "base/file.h"
+#include "formats/codec.h"
+
+namespace hearth {
+namespace {
+
+void release_pages(const Region& region) {
+  if (region.file() != nullptr) region.file()->release(region.bytes());
+}
+
+/// Calls fill(matrix, to) for each matrix of a new tensor like `stored`.
+template <class Fill>
+Tensor unpack_matrices(const Tensor& stored, Fill fill) {
+  std::vector<std::byte> bytes(stored.bytes());
+  const size_t matrix_bytes = stored.row_bytes() * stored.shape.rows;
+  for (size_t matrix = 0; matrix < stored.matrices.size(); ++matrix) {
+    fill(matrix, bytes.data() + matrix * matrix_bytes);
+    release_pages(stored.matrices[matrix]);
+  }
+  return Tensor::contiguous(stored.type, stored.shape, Region(std::move(bytes)));
+}
+
+template <size_t ItemBytes>
+void transpose(const std::byte* from, const Layout& layout, const Shape& to_shape, std::byte* to) {
+  constexpr int64_t band = 32;  // source rows at a time, so that both sides stay in cache
+  const int64_t stride = layout.outputs_apart() * ItemBytes;
+  from += layout.first_output() * ItemBytes;
+  for (int64_t first = 0; first < to_shape.columns; first += band) {
+    const int64_t end = std::min(first + band, to_shape.columns);
+    for (int64_t row = 0; row < to_shape.rows; ++row) {
+      for (int64_t column = first; column < end; ++column) {
+        std::memcpy(to + (row * to_shape.columns + column) * ItemBytes,
+                    from + (column * to_shape.rows + row) * stride, ItemBytes);
+      }
+    }
+  }
+}
+
+}  // namespace
+
+Tensor unpack_vectors(const Tensor& stored, const Layout& layout) {
+  std::vector<float> all(stored.shape.count() * layout.outputs_apart());
+  decode(stored.type, stored.matrices[0].bytes(), all);
+  std::vector<float> values;
+  for (size_t i = layout.first_output(); i < all.size(); i += layout.outputs_apart()) {
+    values.push_back(layout.values == Layout::Values::LessOne         ? all[i] + 1
+                     : layout.values == Layout::Values::LogOfNegative ? -std::exp(all[i])
+                                                                      : all[i]);
+  }
+  return Tensor::from_floats(DType::F32, stored.shape, values);
+}
+
+Tensor unpack_transposed(const Tensor& stored, const Layout& layout) {
+  const auto transposer = stored.type == DType::F32 ? transpose<4> : transpose<2>;
+  return unpack_matrices(stored, [&](size_t matrix, std::byte* to) {
+    transposer(stored.matrices[matrix].bytes().data(), layout, stored.shape, to);
+  });
+}
+
+int64_t Reordering::source_of(int64_t index) const {
+  if (index < first) return index;
+  const int64_t cell = (index - first) / run % (int64_t{outer} * inner);
+  return index + (cell % outer * inner + cell / outer - cell) * run;
+}
+
+}  // namespace hearth
