@@ -35,7 +35,7 @@ TinyModel::Weights make_weights(const std::string& line, uint64_t stream) {
   double centre = 0;
   double spread = 0;
   fields >> weights.name >> type >> weights.shard >> centre >> spread;
-  weights.type = std::ranges::find(all_dtypes(), type, &DTypeInfo::name)->type;
+  if (type != "U8") weights.type = std::ranges::find(all_dtypes(), type, &DTypeInfo::name)->type;
   int64_t count = 1;
   for (int64_t size = 0; fields >> size; count *= size) weights.dimensions.push_back(size);
   for (int64_t i = 0; i < count; ++i) {
@@ -51,13 +51,17 @@ struct Shard {
 
   void add(const TinyModel::Weights& weights) {
     const size_t start = data.size();
-    data.resize(start + byte_size(weights.type, std::ssize(weights.values)));
-    encode(weights.type, weights.values, std::as_writable_bytes(std::span(data)).subspan(start));
+    if (weights.type) {
+      data.resize(start + byte_size(*weights.type, std::ssize(weights.values)));
+      encode(*weights.type, weights.values, std::as_writable_bytes(std::span(data)).subspan(start));
+    } else {
+      for (const float value : weights.values) data += static_cast<char>(static_cast<int>(value));
+    }
     std::vector<std::string> sizes;
     for (const int64_t size : weights.dimensions) sizes.push_back(std::to_string(size));
     entries.push_back(fmt::format(R"("{}":{{"dtype":"{}","shape":[{}],"data_offsets":[{},{}]}})",
-                                  weights.name, info(weights.type).name, join(sizes, ","), start,
-                                  data.size()));
+                                  weights.name, weights.type ? info(*weights.type).name : "U8",
+                                  join(sizes, ","), start, data.size()));
   }
 
   void write(const fs::path& path) const {
@@ -84,7 +88,9 @@ TinyModel::Weights& TinyModel::tensor(std::string_view tensor_name) {
 }
 
 TinyModel& TinyModel::set(std::string_view key, std::string_view json) {
-  config.insert(config.rfind('}'), fmt::format(R"(,"{}":{})", key, json));  // the last one counts
+  size_t end = config.rfind('}');
+  if (config.find("text_config") != std::string::npos) end = config.rfind('}', end - 1);
+  config.insert(end, fmt::format(R"(,"{}":{})", key, json));  // the last one counts
   return *this;
 }
 

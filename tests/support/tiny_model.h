@@ -15,19 +15,20 @@ namespace hearth::test {
 struct TinyModel {
   struct Weights {
     std::string name;
-    DType type;
+    std::optional<DType> type;  // or else bytes
     std::string shard;
     std::vector<int64_t> dimensions;  // slowest first
     std::vector<float> values;
   };
 
-  static constexpr const char* names[] = {"llama", "llama-biases", "mistral",          "qwen2",
-                                          "qwen3", "qwen3moe",     "qwen3moe-stacked", "gpt2"};
+  static constexpr const char* names[] = {"llama",     "llama-biases", "mistral",          "qwen2",
+                                          "qwen3",     "qwen3moe",     "qwen3moe-stacked", "qwen35",
+                                          "qwen35moe", "gpt2"};
 
   explicit TinyModel(const std::string& model_name);
 
   Weights& tensor(std::string_view tensor_name);
-  /// Overrides a top-level key of config.json.
+  /// Overrides a key of config.json: in its text_config if it has one, or else at the top.
   TinyModel& set(std::string_view key, std::string_view json);
   /// Writes a Hugging Face folder, and returns its path.
   fs::path write(const fs::path& folder) const;
