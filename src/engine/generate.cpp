@@ -52,7 +52,7 @@ Reply generate(Engine& engine, Sequence& sequence, const Tokenizer& tokenizer,
   read_prompt(engine, sequence, request.prompt, reply, progress);
   if (reply.end == End::Cancelled) return reply;
 
-  ReplyStream stream(tokenizer, request.stop_strings, request.starts_text);
+  ReplyStream stream(tokenizer, request.stop_strings, request.starts_text, request.spelling);
   const auto emit = [&](const std::string& text) {
     reply.text += text;
     if (!text.empty()) on_text(text);

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "engine/engine.h"
+#include "text/reply_stream.h"
 #include "text/tokenizer.h"
 
 namespace hearth {
@@ -15,7 +16,8 @@ struct Request {
   Sampling sampling;
   std::optional<int64_t> max_tokens;
   std::vector<std::string> stop_strings;
-  bool starts_text = true;  // the reply is a text of its own, not a continuation
+  bool starts_text = true;         // the reply is a text of its own, not a continuation
+  ReplyStream::Spelling spelling;  // if the text is to be other than the tokens' own
 };
 
 struct Reply {

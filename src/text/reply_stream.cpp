@@ -25,8 +25,9 @@ bool ReplyStream::StopMatcher::advance(char byte) {
 }
 
 ReplyStream::ReplyStream(const Tokenizer& tokenizer, std::vector<std::string> stop_strings,
-                         bool starts_text)
+                         bool starts_text, Spelling spelling)
     : tokenizer_(tokenizer),
+      spelling_(std::move(spelling)),
       drop_space_(starts_text && tokenizer.vocabulary().space_prefix != SpacePrefix::Never) {
   // Only a stop string of whole characters is sure to match between characters.
   for (const std::string& stop : stop_strings) {
@@ -36,13 +37,13 @@ ReplyStream::ReplyStream(const Tokenizer& tokenizer, std::vector<std::string> st
 
 std::string ReplyStream::push(Token token) {
   if (stopped_) return {};
-  std::string piece = tokenizer_.piece(token);
-  if (tokenizer_.is_control(token)) {
-    if (std::ranges::find(stops_, piece, &StopMatcher::text) == stops_.end()) return {};
+  if (tokenizer_.is_control(token) &&
+      std::ranges::find(stops_, tokenizer_.piece(token), &StopMatcher::text) != stops_.end()) {
     std::string rest = finish();
     stopped_ = true;
     return rest;
   }
+  std::string piece = spelling_ ? spelling_(token) : tokenizer_.visible_piece(token);
   if (!piece.empty() && std::exchange(drop_space_, false) && piece[0] == ' ') piece.erase(0, 1);
 
   unfinished_ += piece;

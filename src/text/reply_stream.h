@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -16,9 +17,14 @@ namespace hearth {
 /// show nothing, but one whose name is a stop string stops the reply.
 class ReplyStream {
  public:
+  /// Is told each token in turn, and gives the bytes that stand for it.
+  using Spelling = std::function<std::string(Token)>;
+
   /// `starts_text` drops the space that SentencePiece puts first: right for a chat reply, wrong
-  /// for a continuation. Empty stop strings are passed over.
-  ReplyStream(const Tokenizer& tokenizer, std::vector<std::string> stop_strings, bool starts_text);
+  /// for a continuation. Empty stop strings are passed over. Without a `spelling`, a token stands
+  /// for its visible piece.
+  ReplyStream(const Tokenizer& tokenizer, std::vector<std::string> stop_strings, bool starts_text,
+              Spelling spelling = {});
 
   /// The text that this token makes certain, which may be none.
   std::string push(Token token);
@@ -44,6 +50,7 @@ class ReplyStream {
   std::string release(size_t undecided);
 
   Tokenizer tokenizer_;
+  Spelling spelling_;
   std::vector<StopMatcher> stops_;
   bool drop_space_;
   std::string unfinished_;         // the first bytes of a character

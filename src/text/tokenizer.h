@@ -36,6 +36,8 @@ class Tokenizer {
   /// The bytes of a token, which may start or end inside a character. A control token gives its
   /// name. An unused token or an id outside the vocabulary gives nothing.
   std::string piece(Token token) const;
+  /// The same, but a control token gives nothing.
+  std::string visible_piece(Token token) const { return is_control(token) ? "" : piece(token); }
   /// Valid UTF-8, with control tokens and without the space that SentencePiece puts first.
   std::string decode(std::span<const Token> tokens) const;
 
