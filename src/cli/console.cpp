@@ -31,11 +31,9 @@ void on_bus_error(int /*signal*/) {
   std::_Exit(1);
 }
 
-void handle_interrupts(void (*handler)(int)) {
-  for (const int signal : {SIGINT, SIGTERM}) {
-    // A job started in the background ignores Ctrl-C, and should go on doing so.
-    if (std::signal(signal, handler) == SIG_IGN) std::signal(signal, SIG_IGN);
-  }
+void handle_unless_ignored(int signal, void (*handler)(int)) {
+  // A job started in the background ignores Ctrl-C, and should go on doing so.
+  if (std::signal(signal, handler) == SIG_IGN) std::signal(signal, SIG_IGN);
 }
 
 void write_error(std::string_view text) {
@@ -63,15 +61,17 @@ void install_signal_handlers() {
   std::signal(SIGBUS, on_bus_error);
 }
 
-ConsoleProgress::ConsoleProgress() {
+ConsoleProgress::ConsoleProgress(OnTerminate on_terminate) {
   if (live_progress_objects++ > 0) return;
   interrupted = false;
-  handle_interrupts(on_interrupt);
+  handle_unless_ignored(SIGINT, on_interrupt);
+  if (on_terminate == OnTerminate::Cancel) handle_unless_ignored(SIGTERM, on_interrupt);
 }
 
 ConsoleProgress::~ConsoleProgress() {
   erase_bar();
-  if (--live_progress_objects == 0) handle_interrupts(SIG_DFL);
+  if (--live_progress_objects > 0) return;
+  for (const int signal : {SIGINT, SIGTERM}) handle_unless_ignored(signal, SIG_DFL);
 }
 
 void ConsoleProgress::begin(std::string_view label, uint64_t total, Unit unit) {

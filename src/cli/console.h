@@ -24,7 +24,10 @@ void install_signal_handlers();
 /// Ctrl-C and SIGTERM cancel the job instead of ending the program.
 class ConsoleProgress final : public Progress {
  public:
-  ConsoleProgress();
+  enum class OnTerminate { Cancel, Exit };
+
+  /// Of several that exist at once, the first decides what SIGTERM does.
+  explicit ConsoleProgress(OnTerminate on_terminate = OnTerminate::Cancel);
   ~ConsoleProgress() override;
   ConsoleProgress(const ConsoleProgress&) = delete;
   ConsoleProgress& operator=(const ConsoleProgress&) = delete;
