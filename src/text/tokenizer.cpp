@@ -16,7 +16,10 @@ namespace {
 
 // Many files name one end token where the model writes another, so these end a reply in any file.
 constexpr auto usual_end_tokens = std::to_array<std::string_view>(
-    {"</s>", "<|endoftext|>", "<|end_of_text|>", "<|im_end|>", "<|eot_id|>", "<|eom_id|>"});
+    {"<|endoftext|>", "<|end_of_text|>", "<|im_end|>", "<|eot_id|>", "<|eom_id|>", "<|return|>",
+     "<|call|>", "<end_of_turn>", "<turn|>", "<|tool_response>"});
+// These do so only as control tokens. To Gemma, </s> is a tag of HTML.
+constexpr auto usual_control_end_tokens = std::to_array<std::string_view>({"</s>", "<eos>"});
 
 Vocabulary checked(Vocabulary vocabulary) {
   const auto expect_one_each = [&](size_t count, std::string_view what) {
@@ -33,12 +36,21 @@ Vocabulary checked(Vocabulary vocabulary) {
 
 std::vector<bool> find_end_tokens(const Vocabulary& vocabulary) {
   std::vector<bool> ends(vocabulary.size());
+  std::optional<size_t> message_end;
+  bool has_channels = false;
   for (size_t id = 0; id < vocabulary.size(); ++id) {
-    if (!is_added(vocabulary.types[id])) continue;
-    ends[id] = std::ranges::count(usual_end_tokens, vocabulary.tokens[id]) > 0;
+    const TokenType type = vocabulary.types[id];
+    if (!is_added(type)) continue;
+    const std::string& text = vocabulary.tokens[id];
+    ends[id] = std::ranges::count(usual_end_tokens, text) > 0 ||
+               (is_control(type) && std::ranges::count(usual_control_end_tokens, text) > 0);
+    if (text == "<|end|>") message_end = id;
+    if (text == "<|channel|>") has_channels = true;
   }
   if (vocabulary.eos) ends.at(*vocabulary.eos) = true;
   for (const Token token : vocabulary.other_ends) ends.at(token) = true;
+  // Whatever a file says, gpt-oss writes this between its reasoning and its answer.
+  if (has_channels && message_end) ends[*message_end] = false;
   return ends;
 }
 

@@ -117,6 +117,11 @@ SpacePrefix read_legacy_normalizers(std::span<const Step> steps) {
   return prepends ? SpacePrefix::Unconditional : SpacePrefix::Never;
 }
 
+// Gemma splits at spaces, of which its normalizer has left none.
+bool splits_at_spaces(const Step& step) {
+  return step.type() == "Split" && step.text("pattern.String") == " " && !step.flag("invert");
+}
+
 }  // namespace
 
 void read_pipeline(const Metadata& settings, Vocabulary& vocabulary) {
@@ -127,7 +132,8 @@ void read_pipeline(const Metadata& settings, Vocabulary& vocabulary) {
   std::vector<Step> normalizers = steps_at(settings, "normalizer", "normalizers");
   vocabulary.nfc =
       std::erase_if(normalizers, [](const Step& step) { return step.type() == "NFC"; });
-  const std::vector<Step> splitters = steps_at(settings, "pre_tokenizer", "pretokenizers");
+  std::vector<Step> splitters = steps_at(settings, "pre_tokenizer", "pretokenizers");
+  if (!normalizers.empty()) std::erase_if(splitters, splits_at_spaces);
   if (!splitters.empty() && !normalizers.empty()) normalizers[0].refuse();
 
   if (!splitters.empty() && splitters.back().type() == "ByteLevel") {

@@ -72,7 +72,8 @@ Vocabulary vocabulary_from_gguf(const Metadata& metadata);
 Vocabulary vocabulary_from_folder(const std::filesystem::path& folder);
 
 /// Writes the `tokenizer.*` keys, with unused tokens up to `padded_size`, the embedding's rows.
-/// What GGUF has no key for goes under `tokenizer.hearth.`, which other programs pass over.
-void write_vocabulary(const Vocabulary& vocabulary, int64_t padded_size, Metadata& metadata);
+/// Added tokens that have no row are left out. What GGUF has no key for goes under
+/// `tokenizer.hearth.`, which other programs pass over.
+void write_vocabulary(Vocabulary vocabulary, int64_t padded_size, Metadata& metadata);
 
 }  // namespace hearth

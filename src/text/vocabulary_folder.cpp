@@ -8,6 +8,7 @@
 #include "base/file.h"
 #include "base/strings.h"
 #include "text/alphabet.h"
+#include "text/gemma.h"
 #include "text/tokenizer_json.h"
 #include "text/tokenizer_pipeline.h"
 #include "text/vocabulary.h"
@@ -37,7 +38,8 @@ struct Configs {
 // Some models leave `special` off their chat markers, which must not be typed in a message either.
 bool looks_like_control(std::string_view text) {
   return (text.starts_with("<|") && text.ends_with("|>")) ||
-         (text.starts_with("<｜") && text.ends_with("｜>"));
+         (text.starts_with("<｜") && text.ends_with("｜>")) ||
+         (text.starts_with("<unused") && text.ends_with('>')) || text == "<mask>";
 }
 
 // Where an added token is described.
@@ -122,6 +124,14 @@ std::vector<Token> ids_at(const Metadata& file, const std::string& key,
   return ids;
 }
 
+// A model that also takes images may keep these in the configuration of its text part.
+std::vector<Token> ids_of_role(const Metadata& file, const std::string& role,
+                               const Vocabulary& vocabulary) {
+  std::vector<Token> ids = ids_at(file, role + "_id", vocabulary);
+  for (const Token id : ids_at(file, "text_config." + role + "_id", vocabulary)) ids.push_back(id);
+  return ids;
+}
+
 // The token with a role such as "bos_token".
 std::optional<Token> find_role(const std::string& role, const Configs& configs,
                                const Vocabulary& vocabulary) {
@@ -129,7 +139,7 @@ std::optional<Token> find_role(const std::string& role, const Configs& configs,
     if (const auto token = find_token(vocabulary, token_text(file, role))) return token;
   }
   for (const Metadata& file : configs.model) {
-    const std::vector<Token> ids = ids_at(file, role + "_id", vocabulary);
+    const std::vector<Token> ids = ids_of_role(file, role, vocabulary);
     if (!ids.empty()) return ids[0];
   }
   return std::nullopt;
@@ -167,7 +177,7 @@ void read_special_tokens(const Metadata& settings, const Configs& configs, Vocab
 
   std::set<Token> ends;
   for (const Metadata& file : configs.model) {
-    for (const Token id : ids_at(file, "eos_token_id", vocabulary)) {
+    for (const Token id : ids_of_role(file, "eos_token", vocabulary)) {
       if (id != vocabulary.eos) ends.insert(id);
     }
   }
@@ -221,6 +231,7 @@ Vocabulary vocabulary_from_folder(const fs::path& folder) {
   mark_gaps_and_bytes(vocabulary);
   mark_named_tokens(configs, vocabulary);
   read_special_tokens(json.settings, configs, vocabulary);
+  repair_gemma(vocabulary);
   vocabulary.chat_template = read_chat_template(folder, configs.tokenizer[0]);
   return vocabulary;
 }

@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "base/strings.h"
 #include "text/alphabet.h"
+#include "text/gemma.h"
 #include "text/pre_tokenizer.h"
 #include "text/token_index.h"
 #include "text/vocabulary.h"
@@ -83,8 +84,8 @@ void read_byte_level(const Metadata& metadata, Vocabulary& vocabulary) {
   vocabulary.merges = metadata.strings(key::merges);
 }
 
-SpacePrefix read_space_prefix(const Metadata& metadata) {
-  if (!metadata.find_flag(key::add_space_prefix).value_or(true)) return SpacePrefix::Never;
+SpacePrefix read_space_prefix(const Metadata& metadata, bool by_default) {
+  if (!metadata.find_flag(key::add_space_prefix).value_or(by_default)) return SpacePrefix::Never;
   const std::optional<std::string> scheme = metadata.find_string(key::prepend_scheme);
   if (!scheme) return SpacePrefix::Unconditional;
   if (scheme == "first") return SpacePrefix::First;
@@ -95,9 +96,9 @@ SpacePrefix read_space_prefix(const Metadata& metadata) {
 
 void read_sentencepiece(const Metadata& metadata, Vocabulary& vocabulary) {
   vocabulary.kind = Kind::SentencePiece;
-  vocabulary.space_prefix = read_space_prefix(metadata);
+  vocabulary.space_prefix = read_space_prefix(metadata, !is_gemma(vocabulary));
   vocabulary.add_bos = true;
-  if (vocabulary.size() > 2) {  // SentencePiece's defaults
+  if (vocabulary.size() > 2 && !is_gemma(vocabulary)) {  // SentencePiece's defaults
     vocabulary.unknown = 0;
     vocabulary.bos = 1;
     vocabulary.eos = 2;
@@ -113,6 +114,13 @@ void read_sentencepiece(const Metadata& metadata, Vocabulary& vocabulary) {
     const std::vector<double>& values = metadata.floats(key::scores);
     vocabulary.scores.assign(values.begin(), values.end());
   }
+}
+
+// llama.cpp cuts the text at line ends first. No token spans one, so merging alone gives the same.
+void read_gemma4(const Metadata& metadata, Vocabulary& vocabulary) {
+  vocabulary.kind = Kind::SentencePiece;
+  vocabulary.merges = metadata.strings(key::merges);  // the scores are dummies
+  vocabulary.add_bos = true;
 }
 
 void read_special_tokens(const Metadata& metadata, Vocabulary& vocabulary) {
@@ -193,20 +201,50 @@ void write_special_tokens(const Vocabulary& vocabulary, Metadata& metadata) {
   write_ids(metadata, key::strip_right, vocabulary.strip_right);
 }
 
+// Gemma 3's text-only models share a tokenizer with the others, but have no row for its image
+// token.
+void drop_added_tokens_past(int64_t rows, Vocabulary& vocabulary) {
+  const auto needed = [&](Token id) {
+    return !is_added(vocabulary.types[id]) || id == vocabulary.bos || id == vocabulary.eos;
+  };
+  auto size = static_cast<Token>(vocabulary.size());
+  while (size > rows && !needed(size - 1)) --size;
+  if (size > rows || rows > Vocabulary::max_size) {
+    fail(
+        "{} has {} tokens, which do not suit an embedding of {} rows; use the model's own "
+        "tokenizer",
+        vocabulary.origin, vocabulary.size(), rows);
+  }
+  vocabulary.tokens.resize(size);
+  vocabulary.types.resize(size);
+  if (vocabulary.unknown >= size) vocabulary.unknown.reset();
+  if (vocabulary.padding >= size) vocabulary.padding.reset();
+  for (auto* ids : {&vocabulary.other_ends, &vocabulary.strip_left, &vocabulary.strip_right}) {
+    std::erase_if(*ids, [&](Token id) { return id >= size; });
+  }
+}
+
+const char* model_name(const Vocabulary& vocabulary) {
+  if (vocabulary.kind == Kind::ByteLevel) return "gpt2";
+  return is_gemma4(vocabulary) ? "gemma4" : "llama";
+}
+
 }  // namespace
 
 Vocabulary vocabulary_from_gguf(const Metadata& metadata) {
   const std::string model = metadata.string(key::model);
-  if (model != "gpt2" && model != "llama") {
+  if (model != "gpt2" && model != "llama" && model != "gemma4") {
     fail(
         "{}: the tokenizer '{}' is not supported; use a model with byte-level BPE (gpt2) or "
-        "SentencePiece (llama)",
+        "SentencePiece (llama, gemma4)",
         metadata.origin(), printable(model));
   }
   Vocabulary vocabulary{.origin = metadata.origin()};
   read_tokens(metadata, vocabulary);
   if (model == "gpt2") {
     read_byte_level(metadata, vocabulary);
+  } else if (model == "gemma4") {
+    read_gemma4(metadata, vocabulary);
   } else {
     read_sentencepiece(metadata, vocabulary);
   }
@@ -216,21 +254,18 @@ Vocabulary vocabulary_from_gguf(const Metadata& metadata) {
   vocabulary.ignore_merges =
       metadata.find_flag(key::ignore_merges).value_or(vocabulary.ignore_merges);
   vocabulary.chat_template = metadata.find_string(key::chat_template).value_or("");
+  repair_gemma(vocabulary);
   return vocabulary;
 }
 
-void write_vocabulary(const Vocabulary& vocabulary, int64_t padded_size, Metadata& metadata) {
-  if (padded_size < std::ssize(vocabulary) || padded_size > Vocabulary::max_size) {
-    fail(
-        "{} has {} tokens, which do not suit an embedding of {} rows; use the model's own "
-        "tokenizer",
-        vocabulary.origin, vocabulary.size(), padded_size);
-  }
+void write_vocabulary(Vocabulary vocabulary, int64_t padded_size, Metadata& metadata) {
+  drop_added_tokens_past(padded_size, vocabulary);
+  adapt_gemma_to_llama_cpp(vocabulary);
   const bool byte_level = vocabulary.kind == Kind::ByteLevel;
   const PreTokenizer implied =
       byte_level ? pre_tokenizer_named(vocabulary.pre_tokenizer, vocabulary.origin)
                  : PreTokenizer{.name = "default"};
-  metadata.set_string(key::model, byte_level ? "gpt2" : "llama");
+  metadata.set_string(key::model, model_name(vocabulary));
   metadata.set_string(key::pre, std::string(implied.name));
   if (vocabulary.nfc != implied.nfc) metadata.set_flag(key::nfc, vocabulary.nfc);
   if (vocabulary.ignore_merges != implied.ignore_merges) {

@@ -13,10 +13,12 @@ from tokenizers import normalizers as norm
 from tokenizers import pre_tokenizers as pre
 from tokenizers.models import BPE
 from tokenizers.trainers import BpeTrainer
-from transformers import PreTrainedTokenizerFast
+from transformers import GemmaTokenizer, PreTrainedTokenizerFast
 
 OUTPUT = Path(__file__).parents[1] / "text" / "tokenizers"
 MERGES = 220
+LONGEST_RUN = 8  # of white space in one of Gemma's tokens; really 31
+BYTES = [f"<0x{n:02X}>" for n in range(256)]
 
 CORPUS = """\
 The fire is lit, and the kettle's on. We'll sit by the hearth; they've brought the bread.
@@ -49,6 +51,9 @@ TEXTS = [
     "<s>the fire</s> the fire <s> <s></s>\nthe",
     "<think>the plan</think><think>> <think <thin<s>",
     "the \u3000 <left>  the  <right> \n the<right>  <left>",
+    "<bos><start_of_turn>user\nthe <table><unused0><end_of_turn>\n<image_soft_token>",
+    '<|turn>model\n<|channel>thought\nthe<channel|> <|"|>fire<turn|>\n<eos>',
+    "the" + "\n" * 19 + " " * 21 + "fire" + "\t" * 11 + "> </b>",
 ]
 
 CONTRACTIONS = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)"
@@ -117,7 +122,7 @@ def byte_level(family: str) -> Tokenizer:
 def sentencepiece(scheme: str) -> Tokenizer:
     # One variant has tokens that span words, which real vocabularies seldom do.
     tokens, merges = train(pre.Metaspace(split=scheme != "never"), [])
-    vocab = numbered(["<unk>", "<s>", "</s>", *(f"<0x{n:02X}>" for n in range(256)), *tokens])
+    vocab = numbered(["<unk>", "<s>", "</s>", *BYTES, *tokens])
     tokenizer = Tokenizer(BPE(vocab, merges, unk_token="<unk>", fuse_unk=True, byte_fallback=True))
     if scheme == "legacy":
         tokenizer.normalizer = norm.Sequence([norm.Prepend("▁"), norm.Replace(" ", "▁")])
@@ -129,6 +134,44 @@ def sentencepiece(scheme: str) -> Tokenizer:
     tokenizer.decoder = decoders.Sequence(steps)
     tokenizer.add_special_tokens(["<unk>"])
     return tokenizer
+
+
+def gemma(markers: list[str]) -> tuple[Tokenizer, list[str]]:
+    """Gemma's steps, from transformers. Also gives the pieces that its SentencePiece model keeps
+    whole: tags, and runs of white space, which any two shorter ones make."""
+    words = pre.Sequence([pre.Split(Regex(r"\n|\t"), "removed"), pre.Metaspace()])
+    tokens, merges = train(words, list("<>/"))
+    whole = ["<unused0>", "<table>", "<s>", "</s>", "\n", "\t"]
+    for unit in "\n▁\t":
+        whole += [unit * length for length in range(2, LONGEST_RUN + 1)]
+        merges[:0] = [
+            (unit * left, unit * (length - left))
+            for length in range(LONGEST_RUN, 1, -1)
+            for left in range(length - 1, 0, -1)
+        ]
+    merges += [("▁", "<"), ("▁<", "/"), (">", "▁</")]  # its one token that spans two words
+    first = ["<pad>", "<eos>", "<bos>", "<unk>", "<mask>", *markers, *whole]
+    vocab = numbered([*first, *BYTES, *tokens, *("".join(pair) for pair in merges)])
+    tokenizer = GemmaTokenizer(vocab=vocab, merges=merges).backend_tokenizer
+    tokenizer.add_special_tokens(markers)
+    return tokenizer, whole
+
+
+def write_gemma3() -> None:
+    tokenizer, whole = gemma(["<start_of_turn>", "<end_of_turn>"])
+    tokenizer.add_tokens([AddedToken(text, normalized=False) for text in whole])
+    tokenizer.add_special_tokens(["<image_soft_token>"])  # after all the others
+    tokenizer.post_processor = processors.TemplateProcessing(
+        "<bos> $A", special_tokens=[("<bos>", 2)]
+    )
+    record("gemma3", json.loads(tokenizer.to_str()), "<bos>", "<eos>")
+
+
+def write_gemma4() -> None:
+    """Only its markers are added tokens, and it leaves the BOS to the chat template."""
+    pairs = [(f"<|{name}>", f"<{name}|>") for name in ("turn", "channel", "tool_response")]
+    tokenizer, _ = gemma([*(marker for pair in pairs for marker in pair), '<|"|>'])
+    record("gemma4", json.loads(tokenizer.to_str()), "<bos>", "<eos>")
 
 
 def write(family: str, tokenizer: Tokenizer) -> None:
@@ -144,13 +187,17 @@ def write(family: str, tokenizer: Tokenizer) -> None:
         bos = ("<s>", tokenizer.token_to_id("<s>"))
         tokenizer.post_processor = processors.TemplateProcessing("<s> $A", special_tokens=[bos])
 
-    folder = OUTPUT / family
-    folder.mkdir(parents=True)
     document = json.loads(tokenizer.to_str())
     if family in ("gpt-2", "spm-legacy"):  # as older files have them
         document["model"]["merges"] = [" ".join(pair) for pair in document["model"]["merges"]]
+    record(family, document, "<s>", "</s>")
+
+
+def record(family: str, document: object, bos: str, eos: str) -> None:
+    folder = OUTPUT / family
+    folder.mkdir(parents=True)
     save(folder / "tokenizer.json", document)
-    save(folder / "tokenizer_config.json", {"bos_token": "<s>", "eos_token": "</s>"})
+    save(folder / "tokenizer_config.json", {"bos_token": bos, "eos_token": eos})
 
     reference = PreTrainedTokenizerFast.from_pretrained(folder)
     ids = [reference.encode(text, add_special_tokens=False) for text in TEXTS]
@@ -169,6 +216,8 @@ def main() -> None:
         write(family, byte_level(family))
     for scheme in ("first", "always", "never", "legacy"):
         write(f"spm-{scheme}", sentencepiece(scheme))
+    write_gemma3()
+    write_gemma4()
     save(OUTPUT / "texts.json", TEXTS)
 
 

@@ -43,17 +43,31 @@ std::string repeated(std::string_view text, size_t count) {
 }
 
 // The expected values are transformers', recorded by tests/generate/tiny_tokenizers.py.
+void expect_recorded_ids(const Tokenizer& tokenizer, const std::string& family) {
+  const Json texts = read_json_file(folder_of("texts.json"));
+  const Json expected = read_json_file(folder_of(family) / "expected.json");
+  for (size_t i = 0; i < texts.size(); ++i) {
+    const auto text = texts[i].get<std::string>();
+    const auto ids = expected["cases"][i][0].get<Tokens>();
+    EXPECT_EQ(tokenizer.encode(text), ids) << text;
+    EXPECT_EQ(tokenizer.decode(ids), expected["cases"][i][1].get<std::string>());
+  }
+}
+
+std::vector<std::string> end_tokens(const Vocabulary& vocabulary) {
+  const Tokenizer tokenizer(vocabulary);
+  std::vector<std::string> names;
+  for (Token token = 0; vocabulary.contains(token); ++token) {
+    if (tokenizer.ends_generation(token)) names.push_back(vocabulary.tokens[token]);
+  }
+  return names;
+}
+
 class Family : public ::testing::TestWithParam<std::string> {
  protected:
   static void expect_as_transformers(const Tokenizer& tokenizer) {
-    const Json texts = read_json_file(folder_of("texts.json"));
+    expect_recorded_ids(tokenizer, GetParam());
     const Json expected = read_json_file(folder_of(GetParam()) / "expected.json");
-    for (size_t i = 0; i < texts.size(); ++i) {
-      const auto text = texts[i].get<std::string>();
-      const auto ids = expected["cases"][i][0].get<Tokens>();
-      EXPECT_EQ(tokenizer.encode(text), ids) << text;
-      EXPECT_EQ(tokenizer.decode(ids), expected["cases"][i][1].get<std::string>());
-    }
     EXPECT_EQ(tokenizer.leading_token().value_or(-1),
               expected["leading"].empty() ? -1 : expected["leading"][0].get<Token>());
   }
@@ -154,6 +168,80 @@ TEST(Tokenizer, ShowsNothingForPaddingAndStrayIds) {
   }
 }
 
+TEST(Gemma, MatchesTransformersAndAlwaysStartsWithTheBos) {
+  for (const char* family : {"gemma3", "gemma4"}) {
+    const Tokenizer original = load(family);
+    const Tokenizer from_file(vocabulary_from_gguf(converted(original.vocabulary())));
+    for (const Tokenizer& tokenizer : {original, from_file}) {
+      expect_recorded_ids(tokenizer, family);
+      EXPECT_EQ(tokenizer.leading_token(), 2);
+    }
+  }
+}
+
+TEST(Gemma, IsWrittenAsLlamaCppsConverterWritesIt) {
+  const auto type_of = [](const Metadata& file, std::string_view text) {
+    const std::vector<std::string>& tokens = file.strings("tokenizer.ggml.tokens");
+    const auto id = std::ranges::find(tokens, text) - tokens.begin();
+    return static_cast<TokenType>(file.integers("tokenizer.ggml.token_type").at(id));
+  };
+  const Metadata third = converted(load("gemma3").vocabulary());
+  EXPECT_EQ(third.string("tokenizer.ggml.model"), "llama");
+  EXPECT_EQ(type_of(third, "   "), TokenType::UserDefined);
+  EXPECT_EQ(type_of(third, "<unused0>"), TokenType::Control);
+  const Metadata fourth = converted(load("gemma4").vocabulary());
+  EXPECT_EQ(fourth.string("tokenizer.ggml.model"), "gemma4");
+  EXPECT_EQ(type_of(fourth, "▁▁▁"), TokenType::Normal);
+  EXPECT_EQ(type_of(fourth, "<|channel>"), TokenType::UserDefined);
+  EXPECT_EQ(type_of(fourth, "<|turn>"), TokenType::Control);
+}
+
+TEST(Gemma, LosesTheImageTokenIfTheEmbeddingHasNoRowForIt) {
+  const Vocabulary vocabulary = load("gemma3").vocabulary();
+  ASSERT_EQ(vocabulary.tokens.back(), "<image_soft_token>");
+  Metadata metadata("model.gguf");
+  write_vocabulary(vocabulary, std::ssize(vocabulary) - 1, metadata);
+  EXPECT_EQ(Tokenizer(vocabulary_from_gguf(metadata)).vocabulary().size(), vocabulary.size() - 1);
+  EXPECT_ERROR(write_vocabulary(vocabulary, std::ssize(vocabulary) - 2, metadata), "do not suit");
+}
+
+TEST(Gemma, IsReadRightFromAFileWithTheFaultsOfEarlyOnes) {
+  const Vocabulary original = load("gemma4").vocabulary();
+  Metadata metadata = converted(original);
+  metadata.set_flag("tokenizer.ggml.add_bos_token", false);
+  metadata.set_integer("tokenizer.ggml.eos_token_id", id_of(original, "<turn|>"));
+  metadata.erase("tokenizer.ggml.add_space_prefix");
+  metadata.erase("tokenizer.ggml.token_type");
+  const Tokenizer tokenizer(vocabulary_from_gguf(metadata));
+  EXPECT_EQ(tokenizer.leading_token(), 2);
+  EXPECT_EQ(tokenizer.encode("<|turn>the<channel|>"),
+            Tokenizer(original).encode("<|turn>the<channel|>"));
+  EXPECT_THAT(tokenizer.encode(Prompt{"<|channel>", {{0, 10}}}),
+              Not(Contains(id_of(original, "<|channel>"))));
+  EXPECT_THAT(end_tokens(tokenizer.vocabulary()),
+              ElementsAre("<eos>", "<turn|>", "<|tool_response>"));
+}
+
+TEST(Gemma, EndsAtItsTurnMarkersButNotAtAnHtmlTag) {
+  const Vocabulary third = load("gemma3").vocabulary();
+  for (const Vocabulary& vocabulary : {third, vocabulary_from_gguf(converted(third))}) {
+    EXPECT_THAT(end_tokens(vocabulary), ElementsAre("<eos>", "<end_of_turn>"));
+  }
+  EXPECT_THAT(end_tokens(load("gemma4").vocabulary()),
+              ElementsAre("<eos>", "<turn|>", "<|tool_response>"));
+}
+
+TEST(Tokenizer, EndsGptOssAtTheEndOfItsTurnAndNotOfAMessage) {
+  Vocabulary vocabulary{
+      .tokens = {"<|endoftext|>", "<|return|>", "<|channel|>", "<|end|>", "<|call|>"},
+      .types = std::vector(5, TokenType::Control),
+      .pre_tokenizer = "gpt-4o",
+      .other_ends = {3}};
+  EXPECT_THAT(end_tokens(vocabulary), ElementsAre("<|endoftext|>", "<|return|>", "<|call|>"));
+  vocabulary.tokens[2] = "<|user|>";  // as in Phi
+  EXPECT_THAT(end_tokens(vocabulary), Contains("<|end|>"));
+}
+
 // A folder with a fixture's tokenizer.json, which a test may patch, and whatever else it writes.
 class Folder : public ::testing::Test {
  protected:
@@ -190,6 +278,12 @@ TEST_F(Folder, ReadsSpecialTokensInEveryForm) {
     EXPECT_TRUE(tokenizer.is_control(600) && tokenizer.is_control(id_of(vocabulary, "he")));
     EXPECT_EQ(tokenizer.piece(599), "");
   }
+}
+
+TEST_F(Folder, FindsEndTokensInTheTextPartOfAConfiguration) {
+  folder_.write("config.json",
+                R"({"eos_token_id": null, "text_config": {"eos_token_id": [5, 6]}})");
+  EXPECT_THAT(end_tokens(read()), ElementsAre("&", "'", "</s>"));
 }
 
 TEST_F(Folder, FindsTheChatTemplate) {
@@ -233,6 +327,8 @@ TEST_F(Folder, RefusesByName) {
   EXPECT_ERROR(read("spm-first", R"({"pre_tokenizer": {"split": true}})"),
                "'Metaspace' with split");
   EXPECT_ERROR(read("spm-first", R"({"model": {"byte_fallback": false}})"), "byte_fallback");
+  EXPECT_ERROR(read("gemma4", R"({"normalizer": null})"), "'Split'");
+  EXPECT_ERROR(read("gemma4", R"({"normalizer": {"content": "_"}})"), "'Replace'");
   EXPECT_ERROR(read("spm-legacy", R"({"normalizer": {"type": "Precompiled"}})"), "'Precompiled'");
   EXPECT_ERROR(
       read("qwen2", R"({"added_tokens": [{"id": 1, "content": "a", "single_word": true}]})"),
