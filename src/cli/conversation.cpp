@@ -1,10 +1,11 @@
 #include "cli/conversation.h"
 
-#include <csignal>
+#include <utility>
 
 #include "base/strings.h"
 #include "cli/console.h"
 #include "cli/line_editor.h"
+#include "text/chat_reply.h"
 
 namespace hearth::cli {
 namespace {
@@ -34,31 +35,47 @@ Conversation::Conversation(Engine& engine, const Tokenizer& tokenizer,
     : engine_(engine),
       tokenizer_(tokenizer),
       template_(std::move(chat_template)),
-      request_(std::move(settings)),
+      settings_(std::move(settings)),
       sequence_(engine.open_sequence()) {
-  request_.starts_text = template_.has_value();
+  settings_.starts_text = template_.has_value();
   if (system) opening_.push_back({"system", *system});
   messages_ = opening_;
 }
 
 Reply::End Conversation::answer(const std::string& message) {
+  Request request = settings_;
+  if (!template_) {
+    request.prompt = with_leading_token(tokenizer_, tokenizer_.encode(message));
+    return stream(request).end;
+  }
   std::vector<Message> messages = messages_;
   messages.push_back({"user", message});
   // A template writes the BOS itself if the model wants one there.
-  request_.prompt = template_ ? tokenizer_.encode(template_->render(messages))
-                              : with_leading_token(tokenizer_, tokenizer_.encode(message));
+  request.prompt = tokenizer_.encode(template_->render(messages));
 
-  ConsoleProgress progress;
-  std::signal(SIGTERM, SIG_DFL);  // unlike Ctrl-C, it ends the chat and not only the reply
-  const Reply reply = generate(engine_, *sequence_, tokenizer_, request_, print, progress);
-  ++request_.sampling.seed;  // or asking again, as after /clear, would get the very same reply
-  print("\n");
-  report(statistics(reply));
-  if (template_ && reply.tokens > 0) {
-    messages.push_back({"assistant", reply.text});
+  ChatReply turn(tokenizer_, request.prompt, request.stop_strings);
+  // The prompt's own <think> is no part of the reply, but tells a reader what follows.
+  bool opened_by_prompt = turn.shows_reasoning();
+  request.spelling = [&](Token token) {
+    if (std::exchange(opened_by_prompt, false)) report("<think>");
+    return turn.push(token);
+  };
+  const Reply reply = stream(request);
+  if (reply.tokens > 0) {
+    messages.push_back(turn.finish());
     messages_ = std::move(messages);
   }
   return reply.end;
+}
+
+Reply Conversation::stream(const Request& request) {
+  // Ctrl-C ends only the reply, and SIGTERM the whole chat.
+  ConsoleProgress progress(ConsoleProgress::OnTerminate::Exit);
+  Reply reply = generate(engine_, *sequence_, tokenizer_, request, print, progress);
+  ++settings_.sampling.seed;  // or asking again, as after /clear, would get the very same reply
+  print("\n");
+  report(statistics(reply));
+  return reply;
 }
 
 void Conversation::chat() {

@@ -25,10 +25,12 @@ class Conversation {
   void chat();
 
  private:
+  Reply stream(const Request& request);
+
   Engine& engine_;
   const Tokenizer& tokenizer_;
   std::optional<ChatTemplate> template_;
-  Request request_;
+  Request settings_;
   std::unique_ptr<Sequence> sequence_;
   std::vector<Message> opening_;
   std::vector<Message> messages_;

@@ -49,11 +49,16 @@ void set_default(Dict& variables, std::string_view name, Value value) {
 
 Value conversation_variables(std::span<const Message> messages) {
   jinja::Values list;
-  for (const auto& [role, content] : messages) {
-    jinja::Budget::allow(jinja::steps_per_input_byte * (role.size() + content.size()));
+  for (const auto& [role, content, reasoning] : messages) {
+    jinja::Budget::allow(jinja::steps_per_input_byte *
+                         (role.size() + content.size() + reasoning.size()));
     Value message = Value::mapping();
     set_default(message.as<Dict>(), "role", Value::string(role, Origin::message));
     set_default(message.as<Dict>(), "content", Value::string(content, Origin::message));
+    if (!reasoning.empty()) {
+      set_default(message.as<Dict>(), "reasoning_content",
+                  Value::string(reasoning, Origin::message));
+    }
     push(list, std::move(message));
   }
   Value variables = Value::mapping();

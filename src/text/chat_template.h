@@ -19,6 +19,7 @@ struct Block;
 struct Message {
   std::string role;
   std::string content;
+  std::string reasoning = {};  // a template's `reasoning_content`, which most leave out
 };
 
 /// The template called `raise_exception`: the conversation is at fault, not the model file.

@@ -5,6 +5,8 @@
 
 #include <csignal>
 
+#include "base/json.h"
+#include "base/strings.h"
 #include "cli/program.h"
 
 namespace hearth::test {
@@ -67,6 +69,35 @@ class Chat : public ProgramTest {
     EXPECT_EQ(modes(), original_modes_);
   }
 
+  /// Makes the model write these tokens, then end, whatever it is asked. Its template ends the
+  /// prompt with `opening`, and answers "?" with the first reply as "[REASONING|CONTENT]".
+  void script(Words pieces, const std::string& opening) {
+    constexpr int64_t first_id = 400;
+    pieces.emplace_back("<|endoftext|>");
+    for (TinyModel::Weights& tensor : tiny.tensors)
+      std::ranges::fill(tensor.values, tensor.name == "model.norm.weight" ? 1 : 0);
+    // With silent layers, each token's embedding is the one axis that predicts the next.
+    TinyModel::Weights& embedding = tiny.tensor("model.embed_tokens.weight");
+    const int64_t width = embedding.dimensions[1];
+    for (int64_t id = 0; id < embedding.dimensions[0]; ++id) {
+      const bool scripted = id >= first_id && id < first_id + std::ssize(pieces);
+      embedding.values[id * width + (scripted ? id - first_id + 1 : 0)] = 1;
+    }
+    Words added;
+    for (int64_t i = 0; i < std::ssize(pieces); ++i) {
+      tiny.tensor("lm_head.weight").values[(first_id + i) * width + i] = 100;
+      added.push_back(
+          fmt::format(R"("{}": {{"content": {}}})", first_id + i, json_string(pieces[i])));
+    }
+    tiny.write(model);
+    home.write("model/tokenizer_config.json",
+               R"({"added_tokens_decoder": {)" + join(added, ",") + "}}");
+    home.write("model/chat_template.jinja",
+               "{% if messages[-1].content == '?' %}{{ raise_exception('[' ~ "
+               "messages[1].reasoning_content ~ '|' ~ messages[1].content ~ ']') }}{% endif %}" +
+                   opening);
+  }
+
   std::optional<Process> process;
 
  private:
@@ -106,6 +137,25 @@ TEST_F(Chat, RemembersItsTurnsUntilCleared) {
   EXPECT_THAT(enter("?\r"), HasSubstr("1:?;"));
   press("\x04");
   expect_clean_exit(0);
+}
+
+TEST_F(Chat, ShowsReasoningApartAndRemembersItApart) {
+  script({"<|channel|>", "analysis", "<|message|>", "Hm.", "<|end|>", "<|start|>", "assistant",
+          "<|channel|>", "final", "<|message|>", "Hello"},
+         "~");
+  EXPECT_EQ(output_of({"run", gguf(), "Hi"}), "<think>\nHm.\n</think>\n\nHello\n");
+  EXPECT_EQ(output_of({"run", model, "Hi", "--raw"}), "analysisHm.assistantfinalHello\n");
+  start({});
+  enter("Hi\r");
+  EXPECT_THAT(enter("?\r"), HasSubstr("[Hm.|Hello]"));
+}
+
+TEST_F(Chat, ShowsTheTagThatThePromptOpensOutsideTheReply) {
+  script({"Hm.", "</think>", "Hello"}, "<think>");
+  EXPECT_EQ(output_of({"run", model, "Hi"}), "Hm.</think>Hello\n");
+  start({});
+  EXPECT_THAT(enter("Hi\r"), HasSubstr("<think>\r\nHm.</think>Hello"));
+  EXPECT_THAT(enter("?\r"), HasSubstr("[Hm.|Hello]"));
 }
 
 TEST_F(Chat, AnswersAnewWhenAskedAgain) {
