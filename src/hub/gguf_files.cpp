@@ -17,9 +17,9 @@ namespace {
 constexpr std::string_view extension = ".gguf";
 
 // The first two are the usual defaults. After them come small and good before large or lossy.
-constexpr std::array<std::string_view, 13> preferred_quants{
-    "Q4_K_M", "Q8_0", "Q4_K_S", "Q4_K", "Q5_K_M", "Q5_K_S", "Q5_K",
-    "Q6_K",   "Q4_0", "Q5_0",   "F16",  "BF16",   "F32"};
+constexpr auto preferred_quants = std::to_array<std::string_view>(
+    {"Q4_K_M", "Q8_0", "Q4_K_S", "Q4_K", "Q4_K_XL", "Q5_K_M", "Q5_K_S", "Q5_K", "Q6_K", "Q4_0",
+     "Q5_0", "MXFP4", "MXFP4_MOE", "IQ4_XS", "IQ4_NL", "F16", "BF16", "F32"});
 
 struct FileName {
   std::string stem;
@@ -76,6 +76,7 @@ bool is_auxiliary(const std::string& stem) {
   const std::string name = lowercase_ascii(last_component(stem));
   if (name.starts_with('.') || name.find("mmproj") != std::string_view::npos) return true;
   if (name.find("imatrix") != std::string_view::npos && quant_in(name).empty()) return true;
+  if (stem.starts_with("MTP/")) return true;  // drafters, named as the model's own files are
   // In capitals and inside a name, as in "Model-MTP-Q8_0", these describe the main model.
   constexpr std::array drafters{"mtp-", "eagle3-", "dflash-", "dspark-", "draft-"};
   return std::ranges::any_of(drafters, [&](const char* marker) {
@@ -176,7 +177,8 @@ std::vector<std::string> likely_gguf_names(std::string_view repo, const std::str
   std::string_view model = last_component(repo);
   if (lowercase_ascii(model).ends_with("-gguf")) model.remove_suffix(extension.size());
   std::vector<std::string> quants{uppercase(tag)};
-  if (tag.empty()) quants = {std::string(preferred_quants[0]), std::string(preferred_quants[1])};
+  if (tag.empty())
+    quants = {std::string(preferred_quants[0]), std::string(preferred_quants[1]), "MXFP4"};
 
   std::vector<std::string> names;
   for (const std::string& quant : quants) {
@@ -184,6 +186,7 @@ std::vector<std::string> likely_gguf_names(std::string_view repo, const std::str
     names.push_back(lowercase_ascii(names.back()));
     names.push_back(fmt::format("{}.{}.gguf", model, quant));
     names.push_back(fmt::format("{}.{}.gguf", lowercase_ascii(model), quant));
+    names.push_back(fmt::format("{}-UD-{}.gguf", model, quant));
   }
   return names;
 }

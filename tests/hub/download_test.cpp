@@ -109,6 +109,23 @@ TEST_F(Download, FetchesOnlyWhatIsRead) {
                   "model.safetensors.index.json", "tokenizer.json", "tokenizer_config.json"));
 }
 
+TEST_F(Download, FetchesASingleShardAndNoOtherCopyOfTheWeights) {
+  const std::string shard = "model.safetensors-00001-of-00001.safetensors";
+  folder_model.erase("model.safetensors");
+  folder_model["model.safetensors.index.json"] = R"({"weight_map": {"a": ")" + shard + R"("}})";
+  for (const std::string path :
+       {shard.c_str(), "original/model.safetensors", "original/config.json", "metal/model.bin",
+        "tokenizer.model", "chat_template.jinja"}) {
+    folder_model[path] = weights(path);
+  }
+  mock.publish(folder_model);
+  EXPECT_THAT(
+      hub::files_under(resolve("owner/model"), 2),
+      ElementsAre("chat_template.jinja", "config.json", shard, "model.safetensors.index.json",
+                  "tokenizer.json", "tokenizer_config.json"));
+  EXPECT_THAT(listed(), ElementsAre("owner/model"));
+}
+
 TEST_F(Download, StaysAtOneCommitWhileTheBranchMoves) {
   mock.hub_fault = [&](const HttpRequest&, HttpReply&) {
     mock.publish({{"model.safetensors", weights("newer")}});
@@ -435,6 +452,31 @@ TEST_F(Download, ChoosesAGgufFromAPagedListing) {
   EXPECT_THAT(progress.notes, HasSubstr("chose Q4_K_M"));
   EXPECT_TRUE(content_of(resolve("hf.co/owner/model:q8_0")) == weights("8"));
   EXPECT_ERROR(resolve("owner/model:Q4_K"), "has no 'Q4_K'; choose one of Q4_K_M, Q8_0");
+}
+
+TEST_F(Download, FetchesOnlyTheModelFromAmongProjectorsAndDrafters) {
+  MockHub::Files files;
+  for (const char* path :
+       {"m-BF16.gguf", "m-MXFP4_MOE.gguf", "m-UD-IQ2_XXS.gguf", "m-UD-Q4_K_XL.gguf",
+        "mmproj-F16.gguf", "mtp-m-Q8_0.gguf", "MTP/m-Q8_0-MTP.gguf"}) {
+    files[path] = weights(path);
+  }
+  mock.publish(files);
+  EXPECT_THAT(hub::files_under(resolve("owner/model").parent_path(), 2),
+              ElementsAre("m-UD-Q4_K_XL.gguf"));
+  EXPECT_EQ(resolve("owner/model:UD-IQ2_XXS"), resolve("owner/model:iq2_xxs"));
+  EXPECT_EQ(resolve("owner/model:MXFP4_MOE").filename(), "m-MXFP4_MOE.gguf");
+  EXPECT_ERROR(resolve("owner/model:Q8_0"), "choose one of BF16, MXFP4_MOE, IQ2_XXS, Q4_K_XL");
+  EXPECT_EQ(ranges().size(), 3);
+}
+
+TEST_F(Download, GuessesTheNamesOfNewerQuantizations) {
+  refuse_listing({403});
+  mock.publish({{"model-mxfp4.gguf", weights("x")}, {"model-UD-Q4_K_XL.gguf", weights("u")}});
+  EXPECT_EQ(pull("owner/model").filename(), "model-mxfp4.gguf");
+  for (const char* name : {"owner/model:Q4_K_XL", "owner/model:UD-Q4_K_XL"}) {
+    EXPECT_EQ(pull(name).filename(), "model-UD-Q4_K_XL.gguf");
+  }
 }
 
 TEST_F(Download, FetchesEveryPartOfASplitGguf) {
