@@ -45,6 +45,11 @@ std::string_view trim_ascii(std::string_view text) {
   return text.substr(first, text.find_last_not_of(blanks) - first + 1);
 }
 
+std::string_view without_byte_order_mark(std::string_view text) {
+  constexpr std::string_view mark = "\xEF\xBB\xBF";
+  return text.starts_with(mark) ? text.substr(mark.size()) : text;
+}
+
 std::string join(std::span<const std::string> items, std::string_view separator) {
   std::string result;
   for (const std::string& item : items) {

@@ -17,6 +17,9 @@ std::string lowercase_ascii(std::string_view text);
 
 std::string_view trim_ascii(std::string_view text);
 
+/// `text` less the UTF-8 byte order mark that some editors put first.
+std::string_view without_byte_order_mark(std::string_view text);
+
 std::string join(std::span<const std::string> items, std::string_view separator);
 
 }  // namespace hearth

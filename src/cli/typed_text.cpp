@@ -4,6 +4,8 @@
 
 #include <utf8proc.h>
 
+#include "base/strings.h"
+
 namespace hearth::cli {
 namespace {
 
@@ -32,12 +34,13 @@ std::string from_utf16(std::string_view bytes, bool big_endian) {
 std::string plain_text(std::string saved) {
   if (saved.starts_with("\xFF\xFE") || saved.starts_with("\xFE\xFF"))
     saved = from_utf16(saved, saved[0] == '\xFE');
+  const std::string_view lines = without_byte_order_mark(saved);
   std::string text;
-  text.reserve(saved.size());
-  for (size_t i = saved.starts_with("\xEF\xBB\xBF") ? 3 : 0; i < saved.size(); ++i) {
-    if (saved[i] != '\r') {
-      text += saved[i];
-    } else if (saved[i + 1] != '\n') {
+  text.reserve(lines.size());
+  for (size_t i = 0; i < lines.size(); ++i) {
+    if (lines[i] != '\r') {
+      text += lines[i];
+    } else if (!lines.substr(i).starts_with("\r\n")) {
       text += '\n';
     }
   }

@@ -16,9 +16,7 @@ void reject_placeholder(const MappedFile& file) {
 
   std::string_view head = as_text(file.bytes()).substr(0, 256);
   if (head.find('\0') != std::string_view::npos) return;  // every weight file has one early on
-  constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
-  if (head.starts_with(byte_order_mark)) head.remove_prefix(byte_order_mark.size());
-  head = trim_ascii(head);
+  head = trim_ascii(without_byte_order_mark(head));
 
   const std::string start = lowercase_ascii(head);
   if (start.starts_with("version https://git-lfs")) {

@@ -19,9 +19,7 @@ fs::path hf_home() {
 }
 
 std::optional<std::string> checked_token(std::string_view text, std::string_view source) {
-  constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
-  if (text.starts_with(byte_order_mark)) text.remove_prefix(byte_order_mark.size());
-  text = trim_ascii(text);
+  text = trim_ascii(without_byte_order_mark(text));
   if (text.empty()) return std::nullopt;
   if (!std::ranges::all_of(text, [](char c) { return c > ' ' && c <= '~'; })) {
     fail("{} holds more than an access token; put only the token in it", source);

@@ -197,10 +197,7 @@ std::string template_in(const Metadata& file) {
 
 std::string read_chat_template(const fs::path& folder, const Metadata& config) {
   if (const fs::path path = folder / "chat_template.jinja"; fs::exists(path)) {
-    std::string text = read_file(path, max_template_bytes);
-    constexpr std::string_view byte_order_mark = "\uFEFF";
-    if (text.starts_with(byte_order_mark)) text.erase(0, byte_order_mark.size());
-    return text;
+    return std::string(without_byte_order_mark(read_file(path, max_template_bytes)));
   }
   const std::string text = template_in(config);
   return text.empty() ? template_in(read_tokenizer_settings(folder / "chat_template.json")) : text;

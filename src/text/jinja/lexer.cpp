@@ -2,6 +2,7 @@
 
 #include <charconv>
 
+#include "base/strings.h"
 #include "text/jinja/errors.h"
 #include "text/jinja/print.h"
 #include "text/jinja/unicode.h"
@@ -10,7 +11,7 @@ namespace hearth::jinja {
 namespace {
 
 std::string normalized(std::string_view source) {
-  if (source.starts_with("\xEF\xBB\xBF")) source.remove_prefix(3);
+  source = without_byte_order_mark(source);
   std::string result;
   for (size_t i = 0; i < source.size(); ++i) {
     if (source.substr(i).starts_with("\r\n")) ++i;
