@@ -3,14 +3,19 @@
 #include "cli/console.h"
 #include "cli/locate.h"
 #include "formats/gguf.h"
+#include "models/checkpoint.h"
 #include "text/tokenizer.h"
 
 namespace hearth::cli {
 namespace {
 
+// Checkpoint::open would also want the weights, and an architecture that it knows.
 Vocabulary read_vocabulary(const fs::path& path) {
-  if (fs::is_directory(path)) return vocabulary_from_folder(path);
-  return vocabulary_from_gguf(read_gguf(path).metadata);
+  Checkpoint checkpoint;
+  checkpoint.path = path;
+  checkpoint.is_folder = fs::is_directory(path);
+  if (!checkpoint.is_folder) checkpoint.metadata = read_gguf(path).metadata;
+  return checkpoint.vocabulary();
 }
 
 class Tokenize final : public Command {
