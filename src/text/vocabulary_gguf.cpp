@@ -116,7 +116,7 @@ void read_sentencepiece(const Metadata& metadata, Vocabulary& vocabulary) {
   }
 }
 
-// llama.cpp cuts the text at line ends first. No token spans one, so merging alone gives the same.
+// The merges alone join runs of line ends, as in transformers. llama.cpp cuts those out first.
 void read_gemma4(const Metadata& metadata, Vocabulary& vocabulary) {
   vocabulary.kind = Kind::SentencePiece;
   vocabulary.merges = metadata.strings(key::merges);  // the scores are dummies

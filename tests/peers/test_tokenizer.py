@@ -3,13 +3,16 @@
 import json
 import os
 import random
+import shutil
 import subprocess
+import sys
 import unicodedata
 from pathlib import Path
 
 import pytest
 from huggingface_hub import snapshot_download
-from transformers import PreTrainedTokenizerFast
+from programs import LlamaCpp, hearth_convert, run
+from transformers import Gemma4TextConfig, LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast
 
 ROOT = Path(__file__).parents[2]
 HEARTH = os.environ.get("HEARTH_BIN", ROOT / "build" / "hearth")
@@ -38,6 +41,7 @@ PHRASES = [
     *["The", " the", " fire", "HTMLParser", "camelCase", " wholeword", "'s", "'LL", "'ſ", "n't"],
     *["def f(x):", " += ", "();\n", "/", "...", "3.14", "2024", "👩‍👩‍👧", "你好", "e\u0301"],
     *["<s>", "</s>", "<think>", "<left>", "<right>", "<|im_start|>", "<|im_end", "▁", "\u180e"],
+    *["<bos>", "<end_of_turn>", "<|channel>", "<turn|>", "<table>", "<unused0>", "> </"],
 ]
 
 
@@ -86,7 +90,7 @@ def test_real_tokenizers_match_transformers(name: str) -> None:
     check_random_texts(Path(folder), "<|endoftext|>")
 
 
-@pytest.mark.parametrize("name", ["gpt-2", "llama-bpe", "llama-spm", "qwen2", "qwen35"])
+@pytest.mark.parametrize("name", ["gpt-2", "llama-bpe", "llama-spm", "qwen2", "qwen35", "gemma-4"])
 def test_real_vocabularies_match_llama_cpp_vectors(name: str) -> None:
     source = os.environ.get("LLAMA_CPP_SOURCE")
     if not source or not (model := Path(source, "models", f"ggml-vocab-{name}.gguf")).exists():
@@ -100,7 +104,42 @@ def test_real_vocabularies_match_llama_cpp_vectors(name: str) -> None:
         assert tokenize(model, text) == [int(word) for word in line.split()], text
 
 
-@pytest.mark.parametrize("family", ["smollm", "llama-bpe", "gpt-4o", "spm-first"])
+def gemma_sample(folder: Path) -> tuple[str, list[int]]:
+    rng = random.Random(2)
+    # In llama.cpp, Gemma 3's runs of spaces are matched as typed, and typed space marks are not.
+    text = "".join(random_text(rng) for _ in range(1000)).replace("▁", "")
+    reference = PreTrainedTokenizerFast.from_pretrained(folder)
+    return text, reference.encode(text, add_special_tokens=False)
+
+
+@pytest.mark.parametrize("family", ["gemma3", "gemma4"])
+def test_llama_cpp_reads_our_gemma_vocabulary(
+    family: str, llama_cpp: LlamaCpp, tmp_path: Path
+) -> None:
+    folder = shutil.copytree(TINY / family, tmp_path / "model")
+    sizes = {"hidden_size": 32, "intermediate_size": 32, "num_attention_heads": 1}
+    config = LlamaConfig(vocab_size=768, num_hidden_layers=1, eos_token_id=1, **sizes)
+    LlamaForCausalLM(config).save_pretrained(folder)
+    model = hearth_convert(folder, tmp_path / "model.gguf", "f16")
+    text, ids = gemma_sample(TINY / family)
+    command = [llama_cpp.folder / "llama-tokenize", "-m", model, "--stdin", "--ids", "--no-escape"]
+    done = subprocess.run(command, input=text.encode(), capture_output=True, check=True, timeout=60)
+    assert json.loads(done.stdout) == [2, *ids]
+    assert tokenize(model, text) == ids
+
+
+def test_we_read_llama_cpps_gemma4_vocabulary(llama_cpp_source: Path, tmp_path: Path) -> None:
+    folder = shutil.copytree(TINY / "gemma4", tmp_path / "model")
+    config = Gemma4TextConfig(architectures=["Gemma4ForCausalLM"])
+    config.save_pretrained(folder)
+    model = tmp_path / "model.gguf"
+    converter = llama_cpp_source / "convert_hf_to_gguf.py"
+    run(sys.executable, converter, folder, "--vocab-only", "--outfile", model)
+    text, ids = gemma_sample(TINY / "gemma4")
+    assert tokenize(model, text) == ids
+
+
+@pytest.mark.parametrize("family", ["smollm", "llama-bpe", "gpt-4o", "spm-first", "gemma3"])
 @pytest.mark.parametrize("character", ["l", "A", "0", " "])
 def test_ten_megabytes_of_one_character(family: str, character: str) -> None:
     ids = tokenize(TINY / family, character * 10_000_000)
