@@ -1,9 +1,13 @@
+#include <type_traits>
+
 #include "base/arithmetic.h"
+#include "compute/cpu/kernels/group_sums.h"
 #include "compute/cpu/kernels/kernels.h"
 #include "compute/cpu/kernels/weight_types.h"
 
-// Products for decoding. Weight rows are read in place, and each is multiplied
-// by up to four rows of activations while it is in registers. Memory bandwidth bounds them.
+// Products for decoding. Weight rows are read in place, and each is multiplied by up to four rows
+// of activations while it is in registers. Memory bandwidth bounds the wide types, and the count of
+// vector instructions the narrow ones.
 //
 // A row of activations meets the same arithmetic, in the same order, at every tile height.
 
@@ -14,98 +18,105 @@ namespace {
 constexpr size_t prefetch_distance = 3072;
 constexpr size_t float_prefetch_distance = 2048;  // shared among the streams
 
-/// The running sums of one weight row against Height quantized rows. Codes meet as integers, four
-/// to a lane, and a lane is then scaled by its group's two scales.
-template <class Type, int Height>
+/// The running sums of one weight row against Height quantized rows. Codes meet as integers, and a
+/// group's sum is then multiplied by its two scales.
+template <int Group, int MaxCode, int Height>
 class IntegerDots {
  public:
-  using Block = typename Type::Block;
-  struct alignas(64) Scales {
-    float of_row[Height][lanes];
-    Type reader;
-  };
-
-  /// Multiplies the weights' scales by the activations', and adds what the offsets contribute.
-  HEARTH_INLINE void begin_span(Blocks<Block> blocks, const QuantizedSpan* x, Scales& scales) {
-    scales.reader.prepare(blocks);
-    const auto factors = Type::factors(blocks);
+  HEARTH_INLINE void add(const Ints (&codes)[4], const Floats* factors, const QuantizedSpan* x) {
     HEARTH_UNROLL for (int r = 0; r < Height; ++r) {
-      const float* x_factors = factors_of<Type::group>(x[r]);
-      const Floats first = factors.vector[0] * load(x_factors);
-      store(scales.of_row[r], first);
-      if constexpr (Type::group == 32) {
-        offsets_[r] = offsets_[r] + first;
+      const Floats dots = to_floats(group_dots<Group, MaxCode>(codes, x[r].codes));
+      const float* x_factors = factors_of<Group>(x[r]);
+      if constexpr (Group == 32) {
+        // The upper lanes take the offsets.
+        sums_[r] = fma(factors[0], load(x_factors) * keep_lanes(dots, 0, lanes / 2, 1), sums_[r]);
       } else {
-        offsets_[r] = fma(factors.vector[1], load(x_factors + lanes), offsets_[r]);
+        sums_[r] = fma(factors[1], load(x_factors + lanes), sums_[r]);
+        sums_[r] = fma(factors[0], load(x_factors) * dots, sums_[r]);
       }
     }
   }
 
-  HEARTH_INLINE void end_span(Blocks<Block> blocks, const QuantizedSpan* x, const Scales& scales) {
-    // A sum for this span alone keeps the chain of dependent additions short.
-    Floats span_sums[Height];
-    for_constant<4>([&]<int Step>() HEARTH_INLINE_LAMBDA {
-      if (64 * Step >= (blocks.last + 1) * Block::weights && Step > 0) return;
-      const Ints codes = scales.reader.template codes<Step>(blocks);
-      HEARTH_UNROLL for (int r = 0; r < Height; ++r) {
-        const Floats dots = to_floats(each(dot, codes, load<Ints>(x[r].codes + 64 * Step)));
-        const Floats scale = spread<Type::group>(scales.of_row[r] + Step * 64 / Type::group);
-        span_sums[r] = Step == 0 ? dots * scale : fma(dots, scale, span_sums[r]);
-      }
-    });
-    HEARTH_UNROLL for (int r = 0; r < Height; ++r) sums_[r] = sums_[r] + span_sums[r];
-  }
-
-  HEARTH_INLINE float total(int r) const {
-    if constexpr (Type::max_code == signed_codes) return sum_lanes(sums_[r]);
-    // With groups of 32, only the upper lanes held offsets.
-    return sum_lanes(sums_[r] +
-                     keep_lanes(offsets_[r], Type::group == 32 ? lanes / 2 : 0, lanes, 0));
+  HEARTH_INLINE void store_totals(float* out, int stride) const {
+    constexpr int used = MaxCode == signed_codes ? lanes / 2 : lanes;
+    HEARTH_UNROLL for (int r = 0; r < Height; ++r) {
+      out[r * stride] = sum_lanes(keep_lanes(sums_[r], 0, used, 0));
+    }
   }
 
  private:
-  static constexpr auto dot = [](IntRegister codes, IntRegister activations) {
-    return widen(dot_add<Type::max_code>(IntRegister{}, codes, activations));
-  };
-
   Floats sums_[Height] = {};
-  Floats offsets_[Height] = {};
 };
 
+/// With the type's unpacking compiled in.
 template <class Type, int Height>
 [[gnu::flatten, gnu::noinline]] void integer_dots(const Product p, int first_row) {
   using Block = typename Type::Block;
-  using Dots = IntegerDots<Type, Height>;
   constexpr int span_blocks = span_size / Block::weights;
   const int whole_spans = p.in.width / span_size;
   const int tail_blocks = p.in.width / Block::weights % span_blocks;
-  const QuantizedSpan* x = p.in.spans + first_row * divide_up(p.in.width, span_size);
-  const QuantizedSpan* x_tail = x + whole_spans * token_tile;
-  float* out = p.out + first_row * p.out_stride;
+  const QuantizedSpan* x_start = p.in.spans + first_row * divide_up(p.in.width, span_size);
+  const auto* blocks = reinterpret_cast<const Block*>(p.weights);
+  const Block* last = blocks + (p.count * p.row_bytes / sizeof(Block) - 1);
 
+  // Rows follow each other without gaps. Each span is prepared while the one before it is
+  // multiplied.
+  Type readers[2];
+  int turn = 0;
+  readers[turn].prepare({blocks});
   for (int i = 0; i < p.count; ++i) {
-    const auto* row = reinterpret_cast<const Block*>(p.weights + i * p.row_bytes);
-    const Blocks<Block> tail{row + whole_spans * span_blocks, tail_blocks - 1};
-    Dots dots;
-    // Scales take long to work out, so each span's are started a span early.
-    typename Dots::Scales scales[2], tail_scales;
-    if (whole_spans > 0) dots.begin_span({row}, x, scales[0]);
-    if (tail_blocks > 0) dots.begin_span(tail, x_tail, tail_scales);
-    for (int64_t span = 0; span < whole_spans; ++span) {
-      const Block* blocks = row + span * span_blocks;
+    IntegerDots<Type::group, Type::max_code, Height> dots;
+    const QuantizedSpan* x = x_start;
+    const auto add = [&](int count) HEARTH_INLINE_LAMBDA {
+      const Blocks<Block> span{blocks, count - 1};
       prefetch(blocks, prefetch_distance, span_blocks * sizeof(Block));
-      if (span + 1 < whole_spans)
-        dots.begin_span({blocks + span_blocks}, x + (span + 1) * token_tile,
-                        scales[(span + 1) & 1]);
-      dots.end_span({blocks}, x + span * token_tile, scales[span & 1]);
-    }
-    if (tail_blocks > 0) {
-      prefetch(tail.first, prefetch_distance, span_blocks * sizeof(Block) / 2);
-      dots.end_span(tail, x_tail, tail_scales);
-    }
-    HEARTH_UNROLL for (int r = 0; r < Height; ++r) out[r * p.out_stride + i] = dots.total(r);
+      blocks += count;
+      readers[turn ^ 1].prepare({min(blocks, last)});
+      const auto factors = Type::factors(span);
+      Ints codes[4] = {};
+      for_constant<4>([&]<int Step>() HEARTH_INLINE_LAMBDA {
+        if (64 * Step < count * Block::weights)
+          codes[Step] = readers[turn].template codes<Step>(span);
+      });
+      dots.add(codes, factors.vector, x);
+      turn ^= 1;
+    };
+    for (int span = 0; span < whole_spans; ++span, x += token_tile) add(span_blocks);
+    if (tail_blocks > 0) add(tail_blocks);
+    dots.store_totals(p.out + first_row * p.out_stride + i, p.out_stride);
   }
 }
+
+/// The same for any type with these codes, by way of its unpacker.
+template <int Group, int MaxCode, int Height>
+[[gnu::flatten, gnu::noinline]] void unpacked_dots(const Product p, int first_row) {
+  constexpr int batch = 8;  // of spans
+  const Unpacker unpacker = unpacker_of(p.type);
+  const int spans = divide_up(p.in.width, span_size);
+  const size_t batch_bytes = p.row_bytes * min(batch, spans) / spans;
+  for (int i = 0; i < p.count; ++i) {
+    const std::byte* row = p.weights + i * p.row_bytes;
+    IntegerDots<Group, MaxCode, Height> dots;
+    const QuantizedSpan* x = p.in.spans + first_row * spans;
+    for (int first = 0; first < spans; first += batch) {
+      const int count = min(batch, spans - first);
+      UnpackedSpan unpacked[batch];
+      for (int s = 0; s < count; ++s) {
+        unpacker.unpack(row, (first + s) * span_size, p.in.width, unpacked[s]);
+      }
+      prefetch(row, prefetch_distance + first / batch * batch_bytes, batch_bytes);
+      for (int s = 0; s < count; ++s, x += token_tile) {
+        dots.add(unpacked[s].codes, unpacked[s].factors, x);
+      }
+    }
+    dots.store_totals(p.out + first_row * p.out_stride + i, p.out_stride);
+  }
+}
+
+/// A kernel for every type at every height would be slow to compile. Going through the unpacker
+/// matters least where arithmetic is slow anyway, and in the grid types, whose readers hold state.
+template <class Type, int Height>
+constexpr bool has_own_kernel = has_byte_products && (Height == 1 || std::is_empty_v<Type>);
 
 /// The running sums of some weight rows against Height float rows.
 template <int Streams, int Height>
@@ -185,10 +196,12 @@ void dots(const Product& p, int first_row) {
   with_type(p.type, [&]<class Type>(Type) {
     if constexpr (!Quantized<Type>) {
       float_dots<Type, Height>(p, first_row);
-    } else if (p.form == Form::Quantized) {
+    } else if (p.form != Form::Quantized) {
+      decoded_dots<Height>(p, first_row);
+    } else if constexpr (has_own_kernel<Type, Height>) {
       integer_dots<Type, Height>(p, first_row);
     } else {
-      decoded_dots<Height>(p, first_row);
+      unpacked_dots<Type::group, code_range<Type>(), Height>(p, first_row);
     }
   });
 }

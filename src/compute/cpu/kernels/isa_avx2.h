@@ -15,6 +15,7 @@ constexpr int attention_tile_vectors(int rows) {
   return rows <= 2 ? 2 : 1;
 }
 
+constexpr bool has_byte_products = true;
 constexpr bool codes_must_be_unsigned = false;
 
 HEARTH_INLINE FloatRegister multiply_add(FloatRegister a, FloatRegister b, FloatRegister c) {
@@ -36,6 +37,10 @@ HEARTH_INLINE IntRegister dot_add(IntRegister partial, IntRegister codes, IntReg
 
 constexpr int dot_run(int max_code) {
   return pairs_in_16_bits(max_code);
+}
+
+HEARTH_INLINE IntRegister add_partials(IntRegister a, IntRegister b) {
+  return IntRegister(ShortRegister(a) + ShortRegister(b));
 }
 
 HEARTH_INLINE IntRegister widen(IntRegister partial) {
@@ -119,16 +124,11 @@ HEARTH_INLINE __m256i repeat_bytes(const void* from) {
 HEARTH_INLINE Ints load_fifth_bits(const void* low, const void* high) {
   const auto expand = [](const void* from) {
     const __m256i own_bit = _mm256_set1_epi64x(static_cast<int64_t>(0x8040201008040201));
-    return IntRegister(_mm256_cmpeq_epi8(repeat_bytes(from) & own_bit, own_bit)) & 0x10101010;
+    // The last bit is negative, and so meets -16.
+    const __m256i sixteens = _mm256_set1_epi64x(static_cast<int64_t>(0xF010101010101010));
+    return IntRegister(_mm256_sign_epi8(sixteens, repeat_bytes(from) & own_bit));
   };
   return {expand(low), expand(high)};
-}
-
-template <int Group>
-HEARTH_INLINE Floats spread(const float* scales) {
-  const auto all = [&](int i) { return _mm256_broadcast_ss(scales + i); };
-  if constexpr (Group == 32) return {all(0), all(1)};
-  return {_mm256_blend_ps(all(0), all(1), 0xF0), _mm256_blend_ps(all(2), all(3), 0xF0)};
 }
 
 HEARTH_INLINE Ints look_up(Words4 table, Ints indices) {

@@ -16,6 +16,7 @@ constexpr int attention_tile_vectors(int /*rows*/) {
   return 4;
 }
 
+constexpr bool has_byte_products = true;
 constexpr bool codes_must_be_unsigned = true;
 
 HEARTH_INLINE FloatRegister multiply_add(FloatRegister a, FloatRegister b, FloatRegister c) {
@@ -29,6 +30,10 @@ HEARTH_INLINE IntRegister dot_add(IntRegister partial, IntRegister codes, IntReg
 
 constexpr int dot_run(int /*max_code*/) {
   return span_size;
+}
+
+HEARTH_INLINE IntRegister add_partials(IntRegister a, IntRegister b) {
+  return a + b;
 }
 
 HEARTH_INLINE IntRegister widen(IntRegister partial) {
@@ -105,13 +110,6 @@ HEARTH_INLINE Ints load_each_twice(const void* low, const void* high) {
 HEARTH_INLINE Ints load_fifth_bits(const void* low, const void* high) {
   const uint64_t bits = read<uint32_t>(low) | uint64_t{read<uint32_t>(high)} << 32;
   return {IntRegister(_mm512_maskz_mov_epi8(bits, _mm512_set1_epi8(16)))};
-}
-
-template <int Group>
-HEARTH_INLINE Floats spread(const float* scales) {
-  constexpr IntRegister lane = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-  return {_mm512_permutexvar_ps(__m512i(lane / (Group / 4)),
-                                _mm512_castps128_ps512(read<__m128>(scales)))};
 }
 
 HEARTH_INLINE Ints look_up(Words4 table, Ints indices) {

@@ -15,6 +15,7 @@ constexpr int attention_tile_vectors(int rows) {
   return rows <= 2 ? 2 : 1;
 }
 
+constexpr bool has_byte_products = true;
 constexpr bool codes_must_be_unsigned = false;
 
 HEARTH_INLINE FloatRegister multiply_add(FloatRegister a, FloatRegister b, FloatRegister c) {
@@ -28,6 +29,10 @@ HEARTH_INLINE IntRegister dot_add(IntRegister partial, IntRegister codes, IntReg
 
 constexpr int dot_run(int /*max_code*/) {
   return span_size;
+}
+
+HEARTH_INLINE IntRegister add_partials(IntRegister a, IntRegister b) {
+  return a + b;
 }
 
 HEARTH_INLINE IntRegister widen(IntRegister partial) {

@@ -16,6 +16,8 @@ constexpr int attention_tile_vectors(int /*rows*/) {
   return 1;
 }
 
+/// Whether dot_add is an instruction or two.
+constexpr bool has_byte_products = false;
 /// Whether dot_add needs signed codes moved up by 128.
 constexpr bool codes_must_be_unsigned = false;
 
@@ -35,6 +37,11 @@ HEARTH_INLINE IntRegister dot_add(IntRegister partial, IntRegister codes, IntReg
 
 constexpr int dot_run(int max_code) {
   return pairs_in_16_bits(max_code);
+}
+
+/// For two in that form, which together hold no more steps than one may.
+HEARTH_INLINE IntRegister add_partials(IntRegister a, IntRegister b) {
+  return IntRegister(ShortRegister(a) + ShortRegister(b));
 }
 
 HEARTH_INLINE IntRegister widen(IntRegister partial) {

@@ -37,18 +37,6 @@ void multiply_by_panels(const Product& p, int columns = Panel::depth) {
   }
 }
 
-/// The widest codes whose sums would be widened as seldom as the type's own, so that types share
-/// panels.
-template <class Type>
-constexpr int code_range() {
-  if (Type::max_code == signed_codes) return signed_codes;
-  constexpr int steps = Type::group / 4;
-  if (dot_run(255) >= steps) return 255;
-  int range = 127;
-  while (range / 2 >= Type::max_code && dot_run(range) < steps) range /= 2;
-  return range;
-}
-
 }  // namespace
 
 void panel_product(const Product& product) {

@@ -85,14 +85,4 @@ HEARTH_INLINE IntRegister join(Address address) {
   }
 }
 
-/// The scales of 64 codes in groups of Group, each repeated over its group's lanes. It may read
-/// four.
-template <int Group>
-HEARTH_INLINE Floats spread(const float* scales) {
-  Floats result;
-  HEARTH_UNROLL for (int i = 0; i < parts; ++i) result.part[i] =
-      scales[i * 16 / Group] - FloatRegister{};
-  return result;
-}
-
 }  // namespace hearth::cpu::HEARTH_ISA

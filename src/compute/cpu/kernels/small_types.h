@@ -28,7 +28,11 @@ template <class Block, int MaxCode>
 struct LinearSmallType : QuantizedType<Block, 32, MaxCode> {
   HEARTH_INLINE static Factors<32> factors(Blocks<Block> b) {
     if constexpr (requires { b[0].m; }) {
-      return {from_f16(gather(b, &Block::d), gather(b, &Block::m))};
+      const auto pair = [&](int i) HEARTH_INLINE_LAMBDA { return read<uint32_t>(&b[i]); };  // d, m
+      const auto low = Halves8(Words4{pair(0), pair(1), pair(2), pair(3)});
+      const auto high = Halves8(Words4{pair(4), pair(5), pair(6), pair(7)});
+      return {from_f16(__builtin_shufflevector(low, high, 0, 2, 4, 6, 8, 10, 12, 14),
+                       __builtin_shufflevector(low, high, 1, 3, 5, 7, 9, 11, 13, 15))};
     } else {
       return small_block_factors<(MaxCode + 1) / 2>(b);
     }

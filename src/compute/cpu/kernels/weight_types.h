@@ -29,6 +29,18 @@ struct Bf16 {
 template <class Type>
 concept Quantized = requires { Type::max_code; };
 
+/// The widest codes whose sums would be widened as seldom as the type's own, so that types share
+/// kernels.
+template <class Type>
+constexpr int code_range() {
+  if (Type::max_code == signed_codes) return signed_codes;
+  constexpr int steps = Type::group / 4;
+  if (dot_run(255) >= steps) return 255;
+  int range = 127;
+  while (range / 2 >= Type::max_code && dot_run(range) < steps) range /= 2;
+  return range;
+}
+
 /// The last `count` items of a row, fewer than a vector, followed by zeros.
 template <class Type>
 HEARTH_INLINE Floats load_tail(const std::byte* from, int count) {
