@@ -5,6 +5,9 @@ llama.cpp must be built for this CPU. Time to the first token needs llama-comple
 same folder as llama-bench.
 
     bench/compare.py --llama-bench ~/llama.cpp/build/bin/llama-bench model.gguf
+
+`--only types` takes no model. It writes a small one of each weight type in turn, with random
+weights, which needs NumPy and 1 GB in the temporary folder.
 """
 
 from __future__ import annotations
@@ -27,6 +30,16 @@ DECODED_TOKENS = 64
 DEPTH = 4096
 FIRST_PROMPT = "Why is the sky blue?"
 TESTS = ("prompt", "decode", "depth", "start")
+
+# 370 million weights, which even at 1.6 bits are over twice the size of a 32 MB cache.
+TYPES_SHAPE = ("llama-1b", "--layers", 5, "--vocab", 32768)
+TYPES_PROMPT_TOKENS = 32
+TYPES_DECODED_TOKENS = 16
+TYPES = (
+    *("F16", "BF16", "Q8_0", "Q6_K", "Q5_1", "Q5_0", "Q5_K", "Q4_1", "Q4_0", "Q4_K", "IQ4_NL"),
+    *("IQ4_XS", "MXFP4", "Q3_K", "IQ3_S", "IQ3_XXS", "Q2_K", "IQ2_S", "IQ2_XS", "IQ2_XXS"),
+    *("IQ1_M", "IQ1_S"),
+)
 
 Argument = str | int | Path
 
@@ -83,11 +96,21 @@ class Contest:
     threads: int
     runs: int
 
-    def ours(self, prompt: int, decoded: int, depth: int = 0, repeats: int = 1) -> Timing:
+    def our_report(self, prompt: int, decoded: int, depth: int = 0, repeats: int = 1) -> Any:
         sizes = ("-p", prompt, "-n", decoded, "-d", depth, "-r", repeats, "-t", self.threads)
-        result: dict[str, Any] = json.loads(
-            run(self.hearth, "bench", self.model, "--device", "cpu", "--json", *sizes).output
+        finished = run(self.hearth, "bench", self.model, "--device", "cpu", "--json", *sizes)
+        return json.loads(finished.output)
+
+    def their_run(
+        self, prompt: int, decoded: int, depth: int = 0, repeats: int = 1, flash: str = "auto"
+    ) -> Finished:
+        sizes = ("-p", prompt, "-n", decoded, "-d", depth, "-r", repeats, "-t", self.threads)
+        return run(
+            self.llama_bench, "-m", self.model, "-ngl", 0, "-fa", flash, "-o", "json", *sizes
         )
+
+    def ours(self, prompt: int, decoded: int, depth: int = 0, repeats: int = 1) -> Timing:
+        result = self.our_report(prompt, decoded, depth, repeats)
         kind = "prefill" if prompt else "decode"
         return Timing(
             result[f"{kind}_tok_s"], result["peak_memory_bytes"], result[f"{kind}_limit_tok_s"]
@@ -96,10 +119,7 @@ class Contest:
     def theirs(
         self, prompt: int, decoded: int, depth: int = 0, repeats: int = 1, flash: str = "auto"
     ) -> Timing:
-        sizes = ("-p", prompt, "-n", decoded, "-d", depth, "-r", repeats, "-t", self.threads)
-        finished = run(
-            self.llama_bench, "-m", self.model, "-ngl", 0, "-fa", flash, "-o", "json", *sizes
-        )
+        finished = self.their_run(prompt, decoded, depth, repeats, flash)
         rates = json.loads(finished.output)[0]["samples_ts"]
         return Timing(statistics.median(rates), finished.peak_bytes)
 
@@ -160,6 +180,19 @@ class Contest:
         ours, theirs = (1000 * statistics.median(side) for side in zip(*rounds[1:], strict=True))
         yield Row("first token, ms", ours, theirs)
 
+    def briefly(self) -> tuple[Row, Row]:
+        """Decoding and a prompt, both short and in one run of each program."""
+        sizes = (TYPES_PROMPT_TOKENS, TYPES_DECODED_TOKENS)
+        rounds = []
+        for _ in range(self.runs):
+            ours = self.our_report(*sizes)
+            prompt, decoding = (
+                test["avg_ts"] for test in json.loads(self.their_run(*sizes).output)
+            )
+            rounds.append((ours["decode_tok_s"], decoding, ours["prefill_tok_s"], prompt))
+        medians = [statistics.median(rates) for rates in zip(*rounds, strict=True)]
+        return Row("decoding", medians[0], medians[1]), Row("prompt", medians[2], medians[3])
+
 
 def rate_row(test: str, ours: Sequence[Timing], theirs: Sequence[Timing]) -> Row:
     return Row(
@@ -170,13 +203,41 @@ def rate_row(test: str, ours: Sequence[Timing], theirs: Sequence[Timing]) -> Row
     )
 
 
-def format_row(model: Path, row: Row) -> str:
-    shares = f"{row.ours / row.limit:.0%}, {row.theirs / row.limit:.0%}" if row.limit else ""
-    figures = [
-        f"{value:.1f}" if value < 100 else f"{value:.0f}" for value in (row.ours, row.theirs)
-    ]
-    cells = [model.stem, row.test, *figures, f"{row.ours / row.theirs:.2f}", shares]
-    return f"| {' | '.join(cells)} |"
+def figures(row: Row) -> list[str]:
+    values = [f"{value:.1f}" if value < 100 else f"{value:.0f}" for value in (row.ours, row.theirs)]
+    return [*values, f"{row.ours / row.theirs:.2f}"]
+
+
+def print_cells(*cells: str) -> None:
+    print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def compare_files(contests: Sequence[Contest], tests: Sequence[str]) -> None:
+    print("| File | Test | Hearth | llama.cpp | Ratio | Shares of the limit |")
+    print("|---|---|---:|---:|---:|---:|")
+    for contest in contests:
+        for name in tests:
+            test: Callable[[], Iterator[Row]] = getattr(contest, name)
+            for row in test():
+                shares = (
+                    f"{row.ours / row.limit:.0%}, {row.theirs / row.limit:.0%}" if row.limit else ""
+                )
+                print_cells(contest.model.stem, row.test, *figures(row), shares)
+
+
+def compare_types(contest_on: Callable[[Path], Contest], types: Sequence[str]) -> None:
+    synth = Path(__file__).resolve().with_name("synth_gguf.py")
+    rivals = ("llama.cpp", "Ratio")
+    prompt = f"Prompt of {TYPES_PROMPT_TOKENS}, tokens/s"
+    print_cells("Type", "Decoding, tokens/s", *rivals, prompt, *rivals)
+    print("|---|---:|---:|---:|---:|---:|---:|")
+    for name in types:
+        with tempfile.TemporaryDirectory() as folder:
+            model = Path(folder) / f"{name}.gguf"
+            run(sys.executable, synth, *TYPES_SHAPE, "--type", name.lower(), "-o", model)
+            print_cells(
+                name, *(cell for row in contest_on(model).briefly() for cell in figures(row))
+            )
 
 
 def main() -> None:
@@ -185,12 +246,14 @@ def main() -> None:
     )
     built = Path(__file__).resolve().parent.parent / "build/hearth"
     cores = len(os.sched_getaffinity(0))
-    parser.add_argument("models", nargs="+", type=Path, metavar="MODEL.gguf")
+    parser.add_argument("models", nargs="*", type=Path, metavar="MODEL.gguf")
     parser.add_argument("--llama-bench", type=Path, required=True, metavar="PATH")
     parser.add_argument("--hearth", type=Path, default=built, metavar="PATH")
     parser.add_argument("--threads", type=int, default=cores, help="default: %(default)s")
     parser.add_argument("--runs", type=int, default=5, help="to take the median of; default: 5")
-    parser.add_argument("--only", choices=TESTS, action="append", help="may be given several times")
+    several = "may be given several times"
+    parser.add_argument("--only", choices=(*TESTS, "types"), action="append", help=several)
+    parser.add_argument("--types", choices=TYPES, nargs="+", help="for --only types; default: all")
     args = parser.parse_args()
     for path in (args.hearth, args.llama_bench, *args.models):
         if not path.is_file():
@@ -198,16 +261,22 @@ def main() -> None:
     if args.runs < 1 or args.threads < 1:
         parser.error("--runs and --threads must be at least 1")
 
-    print("| File | Test | Hearth | llama.cpp | Ratio | Shares of the limit |")
-    print("|---|---|---:|---:|---:|---:|")
-    for model in args.models:
-        contest = Contest(
+    by_type = "types" in (args.only or ())
+    tests = [name for name in args.only or TESTS if name in TESTS]
+    if bool(tests) != bool(args.models):
+        parser.error("name a model" if tests else "--only types writes its own models; name none")
+    if args.types and not by_type:
+        parser.error("--types needs --only types")
+
+    def contest_on(model: Path) -> Contest:
+        return Contest(
             args.hearth.resolve(), args.llama_bench.resolve(), model, args.threads, args.runs
         )
-        for name in args.only or TESTS:
-            test: Callable[[], Iterator[Row]] = getattr(contest, name)
-            for row in test():
-                print(format_row(model, row), flush=True)
+
+    if tests:
+        compare_files([contest_on(model) for model in args.models], tests)
+    if by_type:
+        compare_types(contest_on, args.types or TYPES)
 
 
 if __name__ == "__main__":
