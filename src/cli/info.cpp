@@ -42,8 +42,8 @@ void describe_tensors(const Checkpoint& checkpoint, Description& description) {
   std::map<std::string, uint64_t> bytes_by_type;
   for (const auto& [name, tensor] : checkpoint.tensors) {
     parameters += tensor.shape.count();
-    bytes += tensor.data.bytes().size();
-    bytes_by_type[tensor.type_name] += tensor.data.bytes().size();
+    bytes += tensor.bytes();
+    bytes_by_type[tensor.type_name] += tensor.bytes();
   }
   JsonObject types;
   std::vector<std::string> shown;

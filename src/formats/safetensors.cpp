@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/strings.h"
+#include "formats/blocks.h"
 #include "formats/file_checks.h"
 #include "formats/json_records.h"
 
@@ -213,6 +214,31 @@ TensorTable read_shards(const fs::path& index) {
 }
 
 }  // namespace
+
+void join_mxfp4_parts(TensorTable& tensors, const fs::path& folder) {
+  constexpr std::string_view ending = "_blocks";
+  constexpr int64_t code_bytes = sizeof(BlockMxfp4::nibbles);
+  std::vector<std::string> names;
+  for (const auto& [name, tensor] : tensors) {
+    if (name.ends_with(ending)) names.push_back(name.substr(0, name.size() - ending.size()));
+  }
+  for (const std::string& name : names) {
+    const auto codes = tensors.extract(name + "_blocks");
+    const auto scales = tensors.extract(name + "_scales");
+    const Shape blocks = scales ? scales.mapped().shape : Shape{};
+    if (!scales || codes.mapped().type_name != "U8" || scales.mapped().type_name != "U8" ||
+        codes.mapped().shape != Shape{code_bytes, blocks.columns, blocks.rows * blocks.matrices} ||
+        tensors.contains(name)) {
+      fail(
+          "{}: {}_blocks and _scales do not make one MXFP4 tensor, with {} bytes in the first for "
+          "each byte in the second; download it again",
+          folder.string(), printable(name), code_bytes);
+    }
+    const Shape shape{blocks.columns * BlockMxfp4::weights, blocks.rows, blocks.matrices};
+    tensors.emplace(name, StoredTensor{DType::MXFP4, "MXFP4", shape, codes.mapped().data,
+                                       scales.mapped().data});
+  }
+}
 
 TensorTable read_safetensors_folder(const fs::path& folder) {
   if (const fs::path single = folder / "model.safetensors"; !is_absent(single)) {

@@ -10,4 +10,7 @@ namespace hearth {
 /// Shapes are turned into GGUF's order, fastest axis first.
 TensorTable read_safetensors_folder(const std::filesystem::path& folder);
 
+/// Replaces each pair of NAME_blocks and NAME_scales by one MXFP4 tensor, NAME. No data is read.
+void join_mxfp4_parts(TensorTable& tensors, const std::filesystem::path& folder);
+
 }  // namespace hearth

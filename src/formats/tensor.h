@@ -57,6 +57,12 @@ struct StoredTensor {
   std::string type_name;
   Shape shape;  // dimensions past the third are folded into `matrices`
   Region data;
+  /// Safetensors keeps MXFP4's exponents apart. `data` then has only the codes, in their order.
+  std::optional<Region> exponents;
+
+  uint64_t bytes() const {
+    return data.bytes().size() + (exponents ? exponents->bytes().size() : 0);
+  }
 };
 
 using TensorTable = std::map<std::string, StoredTensor, std::less<>>;

@@ -21,11 +21,10 @@ KvShape kv_shape(const ManifestBuilder& builder, int heads, int head_size) {
 
 int head_size_of(const ManifestBuilder& builder, const std::string& suffix) {
   const std::string setting = "attention.key_length" + suffix;
-  const int size =
-      builder.has_setting(setting) || !suffix.empty()
-          ? builder.size(setting, max_head_size)
-          : builder.size(setting, max_head_size,
-                         builder.manifest.width / builder.size("attention.head_count", max_heads));
+  std::optional<int> fallback;
+  if (suffix.empty() && !builder.has_setting(setting))
+    fallback = builder.manifest.width / builder.size("attention.head_count", max_heads);
+  const int size = builder.size(setting, max_head_size, fallback);
   if (builder.size("attention.value_length" + suffix, max_head_size, size) != size) {
     builder.refuse("keys and values of different sizes are not implemented");
   }
@@ -33,9 +32,12 @@ int head_size_of(const ManifestBuilder& builder, const std::string& suffix) {
 }
 
 int window_of(ManifestBuilder& builder, int period) {
-  constexpr std::string_view pattern = "attention.sliding_window_pattern";
-  if (!builder.layer_is(pattern, pattern, period)) return 0;
-  return builder.size("attention.sliding_window", INT32_MAX);
+  const bool slides = builder.layer_is(window_pattern, window_pattern, period);
+  const Checkpoint& checkpoint = builder.checkpoint;
+  const Metadata::Value* pattern = checkpoint.metadata.find(checkpoint.key(window_pattern));
+  if (pattern != nullptr && pattern->is_array && slides == ((builder.layer + 1) % period == 0))
+    builder.manifest.ignored_by_llama_cpp.insert("order of sliding layers");
+  return slides ? builder.size("attention.sliding_window", INT32_MAX) : 0;
 }
 
 Attention::Attention(ManifestBuilder& builder, const AttentionStyle& style)
@@ -71,7 +73,7 @@ void Attention::add_input(ManifestBuilder& builder, const std::string& name, int
 }
 
 void Attention::add_inputs(ManifestBuilder& builder) {
-  if (builder.has("attn_qkv.weight"))
+  if (!style_.borrowed_cache && builder.has("attn_qkv.weight"))
     return add_input(builder, "attn_qkv", query_width() + 2 * kv_width());
   add_input(builder, "attn_q", query_width());
   if (style_.borrowed_cache) return;

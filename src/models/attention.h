@@ -26,6 +26,8 @@ struct AttentionStyle {
 /// The size of a head. With the suffix "_swa", that of a sliding layer's where they differ.
 int head_size_of(const ManifestBuilder& builder, const std::string& suffix = "");
 
+constexpr std::string_view window_pattern = "attention.sliding_window_pattern";
+
 /// The current layer's window, or 0. Unless the file says otherwise, every `period`-th has none.
 int window_of(ManifestBuilder& builder, int period);
 

@@ -36,6 +36,7 @@ TensorTable read_language_model(const fs::path& folder) {
   TensorTable tensors = read_safetensors_folder(folder);
   std::erase_if(tensors, is_saved_buffer);
   std::erase_if(tensors, is_beside_the_language_model);
+  join_mxfp4_parts(tensors, folder);
   if (auto head = tensors.extract("language_model.lm_head.weight")) {
     head.key() = "lm_head.weight";
     tensors.insert(std::move(head));
@@ -87,7 +88,9 @@ Checkpoint Checkpoint::open(const fs::path& path) {
   Checkpoint checkpoint{path, true, std::string(family.name), Metadata(config.origin()),
                         read_language_model(path)};
   checkpoint.metadata.set_string("general.architecture", checkpoint.architecture);
-  family.translate(HfConfig(text_config, checkpoint));
+  const HfConfig settings(text_config, checkpoint);
+  settings.require_flag("is_causal", true);
+  family.translate(settings);
   translate_generation_config(checkpoint);
   return checkpoint;
 }

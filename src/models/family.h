@@ -29,6 +29,9 @@ Family qwen3_family();
 Family qwen3_moe_family();
 Family qwen35_family();
 Family qwen35_moe_family();
+Family gemma3_family();
+Family gemma4_family();
+Family gpt_oss_family();
 Family gpt2_family();
 
 // Both refuse an unknown architecture by name.

@@ -26,8 +26,7 @@ int64_t HfConfig::copy_size(std::string_view setting, std::string_view key,
 }
 
 void HfConfig::copy_number(std::string_view setting, std::string_view key, double fallback) const {
-  checkpoint.metadata.set_number(checkpoint.key(setting),
-                                 json.find_number(key, 0, 1e30).value_or(fallback));
+  set_number(setting, json.find_number(key, 0, 1e30).value_or(fallback));
 }
 
 void HfConfig::copy_flag(std::string_view setting, std::string_view key, bool fallback) const {
@@ -36,6 +35,10 @@ void HfConfig::copy_flag(std::string_view setting, std::string_view key, bool fa
 
 void HfConfig::set_size(std::string_view setting, int64_t size) const {
   checkpoint.metadata.set_integer(checkpoint.key(setting), size);
+}
+
+void HfConfig::set_number(std::string_view setting, double value) const {
+  checkpoint.metadata.set_number(checkpoint.key(setting), value);
 }
 
 void HfConfig::set_array(std::string_view setting, std::vector<int64_t> items,

@@ -22,6 +22,7 @@ struct HfConfig {
   void copy_number(std::string_view setting, std::string_view key, double fallback) const;
   void copy_flag(std::string_view setting, std::string_view key, bool fallback) const;
   void set_size(std::string_view setting, int64_t size) const;
+  void set_number(std::string_view setting, double value) const;
   void set_array(std::string_view setting, std::vector<int64_t> items,
                  Metadata::Type type = Metadata::Type::I32) const;
   /// One size divided by another. A remainder is refused.

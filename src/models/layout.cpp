@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "base/file.h"
+#include "formats/blocks.h"
 #include "formats/codec.h"
 
 namespace hearth {
@@ -42,6 +43,24 @@ void transpose(const std::byte* from, const Layout& layout, const Shape& to_shap
   }
 }
 
+/// Moves each of eight nibbles into a byte of its own.
+uint64_t spread_nibbles(uint64_t nibbles) {
+  nibbles = (nibbles | nibbles << 16) & 0x0000FFFF0000FFFF;
+  nibbles = (nibbles | nibbles << 8) & 0x00FF00FF00FF00FF;
+  return (nibbles | nibbles << 4) & 0x0F0F0F0F0F0F0F0F;
+}
+
+/// A folder's byte j holds codes 2j and 2j + 1, and a GGUF's holds j and j + 16.
+BlockMxfp4 mxfp4_block(std::byte exponent, const std::byte* codes) {
+  uint32_t eights[4];
+  std::memcpy(eights, codes, sizeof eights);
+  const uint64_t halves[] = {spread_nibbles(eights[0]) | spread_nibbles(eights[2]) << 4,
+                             spread_nibbles(eights[1]) | spread_nibbles(eights[3]) << 4};
+  BlockMxfp4 block{std::to_integer<uint8_t>(exponent)};
+  std::memcpy(block.nibbles, halves, sizeof halves);
+  return block;
+}
+
 }  // namespace
 
 Tensor unpack_vectors(const Tensor& stored, const Layout& layout) {
@@ -61,6 +80,24 @@ Tensor unpack_transposed(const Tensor& stored, const Layout& layout) {
   return unpack_matrices(stored, [&](size_t matrix, std::byte* to) {
     transposer(stored.matrices[matrix].bytes().data(), layout, stored.shape, to);
   });
+}
+
+Tensor unpack_mxfp4(const Tensor& stored, const Region& exponents, const Layout& layout) {
+  const int64_t row_blocks = stored.shape.columns / BlockMxfp4::weights;
+  const int64_t source_rows = stored.shape.rows * layout.outputs_apart();
+  Tensor result = unpack_matrices(stored, [&](size_t matrix, std::byte* to) {
+    const std::byte* codes = stored.matrices[matrix].bytes().data();
+    const std::byte* scales = exponents.bytes().data() + matrix * source_rows * row_blocks;
+    for (int64_t row = layout.first_output(); row < source_rows; row += layout.outputs_apart()) {
+      for (int64_t i = row * row_blocks; i < (row + 1) * row_blocks;
+           ++i, to += sizeof(BlockMxfp4)) {
+        const BlockMxfp4 block = mxfp4_block(scales[i], codes + i * sizeof block.nibbles);
+        std::memcpy(to, &block, sizeof block);
+      }
+    }
+  });
+  release_pages(exponents);
+  return result;
 }
 
 int64_t Reordering::source_of(int64_t index) const {

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <span>
-
 #include "formats/tensor.h"
 
 // The ways in which a Hugging Face folder's tensors differ from a GGUF's.
@@ -19,7 +17,7 @@ struct Layout {
   enum class Outputs { All, Even, Odd };
 
   Values values = Values::Plain;
-  bool transposed = false;  // (in, out), like GPT-2's Conv1D
+  bool transposed = false;  // (in, out), like GPT-2's Conv1D; it applies only to floats
   Outputs outputs = Outputs::All;
 
   int outputs_apart() const { return outputs == Outputs::All ? 1 : 2; }
@@ -32,6 +30,8 @@ struct Layout {
 /// The result is F32.
 Tensor unpack_vectors(const Tensor& stored, const Layout& layout);
 Tensor unpack_transposed(const Tensor& stored, const Layout& layout);
+/// See StoredTensor::exponents.
+Tensor unpack_mxfp4(const Tensor& stored, const Region& exponents, const Layout& layout);
 
 /// A difference in order, which only `convert` undoes, since the operations take either order.
 ///

@@ -4,6 +4,7 @@ namespace hearth {
 
 Tensor WeightEntry::prepared() const {
   if (role == Role::Vector) return unpack_vectors(stored, layout);
+  if (exponents) return unpack_mxfp4(stored, *exponents, layout);
   return layout.transposed ? unpack_transposed(stored, layout) : stored;
 }
 

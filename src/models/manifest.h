@@ -37,6 +37,7 @@ struct WeightEntry {
   Shape shape;
   Tensor stored;  // whose bytes lie as `layout` says
   Layout layout;
+  std::optional<Region> exponents;  // of MXFP4, in a folder
   Reordering gguf_order;
 
   /// The tensor as operations take it. It is a copy only if it is a vector or its layout needs one.

@@ -181,7 +181,7 @@ const StoredTensor& ManifestBuilder::find(const std::string& name,
   return found->second;
 }
 
-Tensor ManifestBuilder::take(const std::string& name, const Shape& shape) {
+Tensor ManifestBuilder::take(const std::string& name, const Shape& shape, bool unpacks) {
   const StoredTensor& stored = find(name, to_string(shape));
   if (!stored.type) {
     std::vector<std::string> known;
@@ -193,8 +193,14 @@ Tensor ManifestBuilder::take(const std::string& name, const Shape& shape) {
     refuse(fmt::format("the tensor {} has the shape {} where its settings need {}", name,
                        to_string(stored.shape), to_string(shape)));
   }
+  if (stored.exponents && !unpacks)
+    refuse(fmt::format("MXFP4 is not implemented for the tensor {}", name));
   used_.insert(name);
-  return Tensor::contiguous(*stored.type, shape, stored.data);
+  Tensor tensor{*stored.type, shape};
+  const uint64_t matrix_bytes = stored.data.bytes().size() / shape.matrices;
+  for (int64_t matrix = 0; matrix < shape.matrices; ++matrix)
+    tensor.matrices.push_back(stored.data.slice(matrix * matrix_bytes, matrix_bytes));
+  return tensor;
 }
 
 WeightId ManifestBuilder::add(WeightEntry entry) {
@@ -202,23 +208,32 @@ WeightId ManifestBuilder::add(WeightEntry entry) {
   return {static_cast<int>(manifest.weights.size()) - 1};
 }
 
+Tensor ManifestBuilder::take_each_expert(std::string_view name, const Shape& shape) {
+  Tensor stack{.shape = shape};
+  for (int expert = 0; expert < shape.matrices; ++expert) {
+    const Tensor one = take(locate(name, expert).name, {shape.columns, shape.rows});
+    if (expert > 0 && one.type != stack.type)
+      refuse(fmt::format("the experts of {} differ in type", full_name(name)));
+    stack.type = one.type;
+    stack.matrices.push_back(one.matrices[0]);
+  }
+  return stack;
+}
+
 WeightId ManifestBuilder::weight(std::string_view name, Role role, const Shape& shape) {
   const Location location = locate(name);
-  Tensor tensor;
+  WeightEntry entry{full_name(name), role, layer, shape, {}, location.layout};
   if (location.per_expert) {
-    const Shape one{shape.columns, shape.rows};
-    tensor = {take(location.name, one).type, shape, {}};
-    for (int expert = 0; expert < shape.matrices; ++expert) {
-      const Tensor matrix = take(locate(name, expert).name, one);
-      if (matrix.type != tensor.type)
-        refuse(fmt::format("the experts of {} differ in type", full_name(name)));
-      tensor.matrices.push_back(matrix.matrices[0]);
-    }
-  } else {
-    tensor = take(location.name, shape_in_folder(shape, role, location.layout));
-    tensor.shape = shape;
+    entry.stored = take_each_expert(name, shape);
+    return add(std::move(entry));
   }
-  return add({full_name(name), role, layer, shape, std::move(tensor), location.layout});
+  entry.exponents =
+      find(location.name, to_string(shape_in_folder(shape, role, entry.layout))).exponents;
+  if (entry.exponents) entry.layout.transposed = false;
+  entry.stored =
+      take(location.name, shape_in_folder(shape, role, entry.layout), role == Role::Experts);
+  entry.stored.shape = shape;
+  return add(std::move(entry));
 }
 
 WeightId ManifestBuilder::embedding() {

@@ -97,7 +97,9 @@ class ManifestBuilder {
   std::string full_name(std::string_view name) const;
   Location locate(std::string_view name, int expert = 0) const;
   const StoredTensor& find(const std::string& name, std::string_view wanted_shape) const;
-  Tensor take(const std::string& name, const Shape& shape);
+  /// Only a caller that can unpack MXFP4's separate exponents may be given a tensor that has them.
+  Tensor take(const std::string& name, const Shape& shape, bool unpacks = false);
+  Tensor take_each_expert(std::string_view name, const Shape& shape);
   WeightId add(WeightEntry entry);
 
   const Family& family_;

@@ -38,6 +38,9 @@ DType Mix::type_of(const WeightEntry& weight, const Manifest& manifest) const {
       weight.name == "position_embd.weight") {
     return DType::F32;
   }
+  // gpt-oss was trained for these very blocks, so any other type is larger and no better.
+  if (weight.role == Role::Experts && weight.stored.type == DType::MXFP4) return DType::MXFP4;
+  if (weight.name == "per_layer_model_proj.weight" && is_quantized(base)) return DType::BF16;
   DType type = is_sensitive(weight, manifest.layers) ? sensitive : base;
   if (weight.role == Role::Output && is_quantized(base) && base != DType::Q8_0) type = DType::Q6_K;
   return fitted(type, weight.shape.columns);

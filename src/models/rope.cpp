@@ -144,7 +144,8 @@ Rope::Rope(ManifestBuilder& builder, int head_size, const RopeStyle& style)
     builder.refuse(fmt::format("the rope scaling '{}' is not implemented", printable(kind)));
   }
   frequencies_ = builder.derived("rope frequencies", frequencies);
-  divisors_ = builder.optional_vector(divisors_name, dimensions_ / 2);
+  if (style.needs_divisors || builder.has(divisors_name))
+    divisors_ = builder.vector(divisors_name, dimensions_ / 2);
 }
 
 Rope Rope::local(ManifestBuilder& builder, int head_size) {
@@ -161,7 +162,6 @@ void Rope::compute_angles(const Pass& pass) const {
 
 void translate_rope(const HfConfig& config, int64_t head_size, const RopeDefaults& defaults) {
   const Metadata& json = config.json;
-  Metadata& metadata = config.checkpoint.metadata;
   const std::string section = rope_section(json);
   const auto either = [&](const std::string& key) {
     return json.contains(section + key) ? section + key : key;
@@ -183,14 +183,13 @@ void translate_rope(const HfConfig& config, int64_t head_size, const RopeDefault
   } else {
     config.require_number(part_key, 1);
   }
-  metadata.set_number(config.checkpoint.key("rope.freq_base"), base);
+  config.set_number("rope.freq_base", base);
   config.set_size("rope.dimension_count", dimensions);
   if (kind == "llama3") add_llama3_divisors(config, section, base, dimensions);
   if (kind == "yarn") translate_yarn(config, section);
   if (kind == "yarn" || kind == "linear") {
-    metadata.set_string(config.checkpoint.key("rope.scaling.type"), kind);
-    metadata.set_number(config.checkpoint.key("rope.scaling.factor"),
-                        json.number(section + "factor", 1e-6, 1e12));
+    config.checkpoint.metadata.set_string(config.checkpoint.key("rope.scaling.type"), kind);
+    config.set_number("rope.scaling.factor", json.number(section + "factor", 1e-6, 1e12));
   }
 }
 

@@ -9,7 +9,8 @@ struct HfConfig;
 
 struct RopeStyle {
   RopePairs pairs_in_gguf = RopePairs::Halves;
-  bool yarn_truncates = true;  // its blend starts and ends at whole pairs, unless the file says
+  bool yarn_truncates = true;   // its blend starts and ends at whole pairs, unless the file says
+  bool needs_divisors = false;  // which are otherwise optional
 };
 
 /// Rotary positions: plain, or scaled linearly, by YaRN or as Llama 3 is.

@@ -76,7 +76,8 @@ TEST_P(Architectures, AreCloseAtFastPrecision) {
   // Any rounding can tip a near tie between two experts, so here a mixture uses all of its own.
   TinyModel smooth = tiny;
   if (const int experts = Model(Checkpoint::open(folder)).manifest.experts; experts > 0) {
-    smooth.set("num_experts_per_tok", std::to_string(experts));
+    for (const char* key : {"num_experts_per_tok", "top_k_experts"})
+      smooth.set(key, std::to_string(experts));
   }
   const fs::path floats = smooth.write(dir.path() / "smooth");
   for (const fs::path& path : {floats, converted(floats, "q8_0"), converted(floats, "q4_k_m")}) {
