@@ -85,7 +85,7 @@ class Selftest final : public Command {
   }
 
   void compare(const selftest::Check& check, const selftest::Rig::Table& expected) {
-    std::string line = fmt::format("{:<44}", check.name);
+    std::string line = fmt::format("{:<40}", check.name);
     for (const Subject& subject : subjects_) {
       const auto [error, fault] = outcome(check, expected, *subject.device);
       const double tolerance = check.tolerance(subject.precision);

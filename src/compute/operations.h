@@ -111,8 +111,8 @@ enum class KvFormat {
   /// At either precision, a signed byte for each item and a float32 scale for each token's key or
   /// value in each head. To spread out its few large items, the head is first padded with zeros to
   /// a multiple of 16 and turned by a Walsh-Hadamard transform, in blocks of the largest power of
-  /// two that divides that size. Items are then rounded to 127ths of the largest. Nothing else is
-  /// rounded. The reference rounds in the same way, but saves no memory by it.
+  /// two that divides that size. Items are then rounded to 127ths of the largest. The reference
+  /// rounds in the same way, but saves no memory by it.
   Int8,
 };
 

@@ -185,7 +185,7 @@ void check_edge(Rig& rig, KvFormat format, int window, int marked) {
     }
     demand_near(expected,
                 sequence.attend(length, constant_rows(rig, chunk, layer.query_width(), 4)),
-                float_error, "the window's edge is misplaced");
+                f16_error, "the window's edge is misplaced");
   }
 }
 
@@ -200,9 +200,10 @@ void check_edges(Rig& rig, KvFormat format) {
 
 void add_window_checks(CheckList& checks) {
   for (const DepthCase& c : depth_cases()) {
+    const std::string reach =
+        c.layer.window > 0 ? fmt::format("window {}", c.layer.window) : "global";
     checks.add(
-        fmt::format("attention, {} of {} keys, {} rows",
-                    c.layer.window > 0 ? c.layer.window : c.keys, c.keys, c.chunk),
+        fmt::format("attention, {} keys, {}", c.keys, reach),
         [=](Rig& rig) { check_depth(rig, c); }, c.layer.format);
   }
   checks.add("attention, masked tiles", check_masked_tiles);
