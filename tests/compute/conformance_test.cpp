@@ -96,6 +96,20 @@ TEST(SlidingWindow, ScratchDoesNotGrowWithTheSequence) {
     EXPECT_EQ(scratch_bytes(rows, 1 << 20), scratch_bytes(rows, 2048));
 }
 
+// With more threads than K/V heads, decoding splits each one's query heads among them.
+TEST(Attention, ManyThreadsChangeNothing) {
+  const cpu::Kernels kernels = cpu::choose_kernels(std::nullopt);
+  const auto one = cpu::make_device(kernels, Precision::Fast, 1);
+  const auto many = cpu::make_device(kernels, Precision::Fast, 16);
+  const std::vector<Check> checks = all_checks();
+  for (const char* name :
+       {"attention, head norms", "attention, gated, 8 bits", "attention, long"}) {
+    const auto check = std::ranges::find(checks, name, &Check::name);
+    ASSERT_NE(check, checks.end()) << name;
+    EXPECT_EQ(relative_error(results_on(*one, *check), results_on(*many, *check)), 0) << name;
+  }
+}
+
 TEST(KvCache, EightBitsTakeAboutHalfOfFloat16) {
   const auto device = cpu::make_device(cpu::choose_kernels(std::nullopt), Precision::Fast, 1);
   EXPECT_EQ(device->kv_page_bytes({2, 256}, KvFormat::Float), page_tokens * 2 * 2 * 512);
