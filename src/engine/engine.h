@@ -17,7 +17,7 @@ namespace hearth {
 class Engine {
  public:
   static constexpr int max_rows = max_step_rows;
-  static constexpr int max_context = EngineOptions::max_context;
+  static constexpr int max_context = max_context_tokens;
 
   /// `model` and `device` must outlive it.
   Engine(const Model& model, Device& device, const EngineOptions& options, Progress& progress);

@@ -6,10 +6,9 @@ namespace hearth {
 
 /// The most rows in one forward call.
 constexpr int max_step_rows = 512;
+constexpr int max_context_tokens = 1 << 24;
 
 struct EngineOptions {
-  static constexpr int max_context = 1 << 24;
-
   /// The longest sequence. 0 takes the model's own, or the longest that fits in memory.
   int context = 0;
   int sequences = 1;  // that can be open at once

@@ -1,6 +1,7 @@
 #include "engine/sizing.h"
 
 #include <algorithm>
+#include <stdexcept>
 
 #include "base/arithmetic.h"
 #include "base/error.h"
@@ -25,7 +26,8 @@ int ring_pool_size(const StateSizes& sizes, int sequences) {
   const int all_apart =
       sequences * (sizes.per_sequence.ring_pages + in_snapshots + 1) + max_step_rows / page_tokens;
   // A sequence and its snapshots agree on every full page, which bounds a short context better.
-  return std::min(all_apart, sequences * (sizes.table_pages + sizes.snapshots));
+  const int last_pages = sizes.needs_snapshots() ? sizes.snapshots : 0;
+  return std::min(all_apart, sequences * (sizes.table_pages + last_pages));
 }
 
 /// What the state takes once all of it has been used.
@@ -43,8 +45,8 @@ uint64_t state_bytes(const Manifest& manifest, const Device& device, EngineOptio
 int longest_context(const Manifest& manifest, const Device& device, const EngineOptions& options,
                     uint64_t bytes) {
   int fits = 0;
-  for (int more = EngineOptions::max_context; more >= page_tokens; more /= 2) {
-    if (fits + more <= EngineOptions::max_context &&
+  for (int more = max_context_tokens; more >= page_tokens; more /= 2) {
+    if (fits + more <= max_context_tokens &&
         state_bytes(manifest, device, options, fits + more) <= bytes) {
       fits += more;
     }

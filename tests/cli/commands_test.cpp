@@ -43,6 +43,7 @@ TEST_F(Commands, AWrongCallExitsWithTwo) {
            {{"run", model, "hi", "--temperature", "nan"}, "--temperature takes a number"},
            {{"run", model, "hi", "--threads", "0"}, "--threads takes a whole number"},
            {{"run", model, "hi", "--device", "abacus"}, "--device takes one of"},
+           {{"run", model, "hi", "--kv", "q4"}, "--kv takes one of"},
            {{"run", model, "hi", "--raw", "--system", "x"}, "--system"},
            {{"eval", model}, "either --text or --tokens"},
            {{"eval", model, "--tokens", "1,x"}, "not 'x'"},
@@ -122,6 +123,17 @@ TEST_F(Commands, EvalReadsTextHoweverItWasSaved) {
   const Metadata result = json_of({"eval", model, "--text", "-", "--ctx", "2"}, text);
   EXPECT_GT(result.number("perplexity", 1, 1e9), 1);
   EXPECT_EQ(result.integer("windows", 1, 99), (result.integer("tokens", 1, 99) + 1) / 2);
+}
+
+TEST_F(Commands, AnEightBitCacheMovesThePerplexityOnlyALittle) {
+  const auto perplexity = [&](const std::string& kv) {
+    return json_of({"eval", model, "--tokens", "5,90,17,33,250,8,61,400,2,77", "--kv", kv})
+        .number("perplexity", 1, 1e9);
+  };
+  const double usual = perplexity("auto");
+  const double rounded = perplexity("q8");
+  EXPECT_NE(rounded, usual);
+  EXPECT_NEAR(rounded / usual, 1, 0.02);
 }
 
 TEST_F(Commands, InfoDescribesAFolderAndItsConversion) {

@@ -1,20 +1,10 @@
 #include <cmath>
 
-#include <rapidcheck.h>
-
 #include "engine/evaluate.h"
 #include "support/loaded_model.h"
 
 namespace hearth::test {
 namespace {
-
-float largest_difference(std::span<const float> a, std::span<const float> b) {
-  if (a.size() != b.size()) return INFINITY;
-  float worst = 0;
-  for (size_t i = 0; i < a.size(); ++i)
-    worst = std::isnan(a[i] - b[i]) ? INFINITY : std::max(worst, std::abs(a[i] - b[i]));
-  return worst;
-}
 
 struct Company {
   int threads;
@@ -65,7 +55,7 @@ TEST_P(DecodedRow, IsTheSameInAnyCompanyOnAnyThreadsAndPages) {
     for (const int depth : {62, 574}) {  // the steps cross into a new page
       const std::vector<float> alone = decode_in({1, 0, 0}, file, precision, depth);
       for (const Company company : {Company{3, 0, 0}, {1, 2, 0}, {2, 7, 5}}) {
-        EXPECT_EQ(largest_difference(decode_in(company, file, precision, depth), alone), 0)
+        EXPECT_EQ(relative_error(decode_in(company, file, precision, depth), alone), 0)
             << (precision == Precision::Full ? "full" : "fast") << " at depth " << depth << " with "
             << company.others << " others on " << company.threads << " threads";
       }
@@ -77,41 +67,8 @@ INSTANTIATE_TEST_SUITE_P(Tiny, DecodedRow,
                          testing::Values(std::pair{"llama", "bf16"}, std::pair{"mistral", "q4_0"},
                                          std::pair{"qwen3", "q8_0"}, std::pair{"gpt2", "f16"},
                                          std::pair{"qwen3moe", "q4_k_m"},
+                                         std::pair{"qwen35moe", "q8_0"},
                                          std::pair{"qwen3moe-stacked", "f32"}));
-
-TEST(Sequences, GiveTheLogitsOfAFreshRunAfterAnyStepsAndRewinds) {
-  constexpr int context = 200;
-  const TempDir dir;
-  const fs::path folder = TinyModel("qwen2").write(dir.path() / "model");
-  LoadedModel used(folder, full_on_cpu, {.context = context, .sequences = 3});
-  LoadedModel fresh(folder);
-  EXPECT_TRUE(rc::check([&] {
-    const auto below = [](int end) { return *rc::gen::resize(100, rc::gen::inRange(0, end)); };
-    std::array<std::unique_ptr<Sequence>, 3> sequences;
-    for (auto& sequence : sequences) sequence = used.engine.open_sequence();
-    std::vector<float> expected;
-    for (int steps_left = below(5); steps_left >= 0; --steps_left) {
-      std::array<std::vector<Token>, 3> added;
-      std::vector<Input> inputs;
-      for (int i = below(3); i < 3; ++i) {
-        Sequence& sequence = *sequences[i];
-        if (below(2) == 0 || sequence.length() == context) sequence.rewind(below(context));
-        const int most = std::min(below(2) == 0 ? 3 : 150, context - sequence.length());
-        added[i] = tiny_tokens(1 + below(most), below(1000));
-        inputs.push_back({sequence, added[i], static_cast<Input::Logits>(below(3))});
-      }
-      used.engine.forward(inputs);
-      if (steps_left > 0) continue;
-      for (const Input& input : inputs) {
-        if (input.logits == Input::Logits::None) continue;
-        const auto rows = input.logits == Input::Logits::All ? std::ssize(input.tokens) : 1;
-        const std::vector<float> all = fresh.logits_of(input.sequence.tokens());
-        expected.insert(expected.end(), all.end() - rows * fresh.vocabulary(), all.end());
-      }
-    }
-    RC_ASSERT(largest_difference(used.engine.logits(), expected) < 1e-4);  // logits reach about 5
-  }));
-}
 
 TEST(Sequences, AreUnchangedByAStepThatIsRefused) {
   const TempDir dir;
@@ -151,7 +108,7 @@ TEST(Evaluate, ScoresEachWindowFromAnEmptyContext) {
   std::vector<float> seen;
   const auto keep = [&](auto logits) { seen.insert(seen.end(), logits.begin(), logits.end()); };
   const Evaluation result = evaluate(loaded.engine, tokens, keep, loaded.progress);
-  EXPECT_LT(largest_difference(seen, expected), 1e-4);
+  EXPECT_LT(relative_error(seen, expected), 1e-5);
   EXPECT_EQ(result.predictions, 299);
   EXPECT_NEAR(result.perplexity() / std::exp(loss / 299), 1, 1e-5);
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 
 #include "compute/devices.h"
 #include "engine/engine.h"
@@ -14,23 +15,59 @@ namespace hearth::test {
 
 inline const DeviceOptions full_on_cpu{"cpu", Precision::Full, 1};
 
+/// A new back end is added here.
+inline const DeviceOptions every_device[] = {{"reference", Precision::Full, 1}, full_on_cpu};
+
+/// For tests that are instantiated with `every_device` and `device_name`.
+using OnEveryDevice = testing::TestWithParam<DeviceOptions>;
+
+inline std::string device_name(const testing::TestParamInfo<DeviceOptions>& test) {
+  return test.param.name;
+}
+
+inline std::vector<DeviceOptions> at_each_precision(const DeviceOptions& full) {
+  if (full.name == "reference") return {full};  // which has only one
+  return {full, {full.name, Precision::Fast, full.threads}};
+}
+
+/// max |difference| / max |expected|. It is infinite if the sizes differ or anything is not finite.
+inline double relative_error(std::span<const float> found, std::span<const float> expected) {
+  if (found.size() != expected.size()) return INFINITY;
+  float worst = 0;
+  float largest = 0;
+  for (size_t i = 0; i < found.size(); ++i) {
+    if (!std::isfinite(found[i] - expected[i])) return INFINITY;
+    worst = std::max(worst, std::abs(found[i] - expected[i]));
+    largest = std::max(largest, std::abs(expected[i]));
+  }
+  return worst == 0 ? 0 : worst / largest;
+}
+
 /// A model, a device and their engine.
 struct LoadedModel {
-  explicit LoadedModel(const fs::path& path, const DeviceOptions& where = full_on_cpu,
+  explicit LoadedModel(Model source, const DeviceOptions& where = full_on_cpu,
                        const EngineOptions& options = {})
-      : model(Checkpoint::open(path)),
+      : model(std::move(source)),
         device(open_device(where)),
         engine(model, *device, options, progress) {}
+  explicit LoadedModel(const fs::path& path, const DeviceOptions& where = full_on_cpu,
+                       const EngineOptions& options = {})
+      : LoadedModel(Model(Checkpoint::open(path)), where, options) {}
 
   int vocabulary() const { return model.manifest.vocabulary; }
 
   /// Every position's logits in a new sequence, read `chunk` tokens at a time.
   std::vector<float> logits_of(std::span<const Token> tokens, size_t chunk = Engine::max_rows) {
-    const auto sequence = engine.open_sequence();
+    return continued(*engine.open_sequence(), tokens, chunk);
+  }
+
+  /// The same for tokens that are added to `sequence`.
+  std::vector<float> continued(Sequence& sequence, std::span<const Token> tokens,
+                               size_t chunk = Engine::max_rows) {
     std::vector<float> all;
     for (size_t done = 0; done < tokens.size(); done += chunk) {
       const auto part = tokens.subspan(done, std::min(chunk, tokens.size() - done));
-      engine.forward({*sequence, part, Input::Logits::All});
+      engine.forward({sequence, part, Input::Logits::All});
       const std::vector<float> logits = engine.logits();
       all.insert(all.end(), logits.begin(), logits.end());
     }

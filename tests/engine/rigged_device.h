@@ -1,0 +1,75 @@
+#pragma once
+
+#include <optional>
+#include <utility>
+
+#include "base/error.h"
+#include "compute/devices.h"
+
+namespace hearth::test {
+
+/// A real device that can be made to fail, or to have another amount of memory.
+class RiggedDevice final : public Device {
+ public:
+  explicit RiggedDevice(const DeviceOptions& options) : inner_(open_device(options)) {}
+
+  /// If set, this many calls that queue or record work succeed, and the next one throws.
+  std::optional<int> calls_until_failure;
+  std::optional<uint64_t> pretended_memory;
+  /// Of the last operation that attended.
+  Paging paging;
+
+  std::string description() const override { return inner_->description(); }
+  uint64_t memory() const override { return pretended_memory.value_or(inner_->memory()); }
+  size_t kv_page_bytes(KvShape shape, KvFormat format) const override {
+    return inner_->kv_page_bytes(shape, format);
+  }
+  HardwareLimits measure_limits() override { return inner_->measure_limits(); }
+  std::unique_ptr<Buffer> allocate(size_t bytes) override { return inner_->allocate(bytes); }
+  std::unique_ptr<Weight> load(const Tensor& tensor) override { return inner_->load(tensor); }
+  void wait() override { inner_->wait(); }
+
+  void run(const Operation& operation) override {
+    count_call();
+    if (const auto* attend = std::get_if<Attend>(&operation)) paging = attend->paging;
+    inner_->run(operation);
+  }
+
+  std::unique_ptr<Recording> record(const std::function<void()>& body) override {
+    count_call();
+    const std::optional<int> calls = std::exchange(calls_until_failure, {});
+    std::unique_ptr<Recording> recording = inner_->record(body);
+    calls_until_failure = calls;
+    return recording;
+  }
+
+  void replay(const Recording& recording) override {
+    count_call();
+    inner_->replay(recording);
+  }
+
+  void copy(Array<std::byte> from, Array<std::byte> to, size_t bytes) override {
+    count_call();
+    inner_->copy(from, to, bytes);
+  }
+
+ private:
+  void upload_bytes(Buffer& to, size_t offset, std::span<const std::byte> bytes) override {
+    count_call();
+    inner_->upload(Array<std::byte>{&to, offset}, bytes);
+  }
+
+  void download_bytes(Buffer& from, size_t offset, std::span<std::byte> bytes) override {
+    inner_->download(Array<std::byte>{&from, offset}, bytes);
+  }
+
+  void count_call() {
+    if (!calls_until_failure || --*calls_until_failure >= 0) return;
+    calls_until_failure.reset();
+    fail("the device failed");
+  }
+
+  std::unique_ptr<Device> inner_;
+};
+
+}  // namespace hearth::test
