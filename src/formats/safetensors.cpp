@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <set>
 
 #include "base/error.h"
 #include "base/file.h"
@@ -216,27 +217,33 @@ TensorTable read_shards(const fs::path& index) {
 }  // namespace
 
 void join_mxfp4_parts(TensorTable& tensors, const fs::path& folder) {
-  constexpr std::string_view ending = "_blocks";
   constexpr int64_t code_bytes = sizeof(BlockMxfp4::nibbles);
-  std::vector<std::string> names;
+  std::set<std::string> names;
   for (const auto& [name, tensor] : tensors) {
-    if (name.ends_with(ending)) names.push_back(name.substr(0, name.size() - ending.size()));
+    if (tensor.type_name == "U8" && (name.ends_with("_blocks") || name.ends_with("_scales")))
+      names.insert(name.substr(0, name.rfind('_')));
   }
-  for (const std::string& name : names) {
-    const auto codes = tensors.extract(name + "_blocks");
-    const auto scales = tensors.extract(name + "_scales");
-    const Shape blocks = scales ? scales.mapped().shape : Shape{};
-    if (!scales || codes.mapped().type_name != "U8" || scales.mapped().type_name != "U8" ||
-        codes.mapped().shape != Shape{code_bytes, blocks.columns, blocks.rows * blocks.matrices} ||
-        tensors.contains(name)) {
+  const auto take = [&](const std::string& name) {
+    auto part = tensors.extract(name);
+    if (!part || part.mapped().type_name != "U8") {
       fail(
-          "{}: {}_blocks and _scales do not make one MXFP4 tensor, with {} bytes in the first for "
-          "each byte in the second; download it again",
-          folder.string(), printable(name), code_bytes);
+          "{}: the U8 tensor {} is missing, which is one half of an MXFP4 tensor; download it "
+          "again",
+          folder.string(), printable(name));
     }
-    const Shape shape{blocks.columns * BlockMxfp4::weights, blocks.rows, blocks.matrices};
-    tensors.emplace(name, StoredTensor{DType::MXFP4, "MXFP4", shape, codes.mapped().data,
-                                       scales.mapped().data});
+    return std::move(part.mapped());
+  };
+  for (const std::string& name : names) {
+    const StoredTensor codes = take(name + "_blocks");
+    const StoredTensor scales = take(name + "_scales");
+    const auto [blocks, rows, matrices] = scales.shape;
+    if (const Shape wanted{code_bytes, blocks, rows * matrices}; codes.shape != wanted) {
+      fail("{}: the tensor {}_blocks has the shape {} where its scales need {}; download it again",
+           folder.string(), printable(name), to_string(codes.shape), to_string(wanted));
+    }
+    const Shape shape{blocks * BlockMxfp4::weights, rows, matrices};
+    tensors.insert_or_assign(name,
+                             StoredTensor{DType::MXFP4, "MXFP4", shape, codes.data, scales.data});
   }
 }
 

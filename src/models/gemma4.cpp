@@ -177,7 +177,7 @@ class Gemma4 final : public Gemma {
                 {builder, NormLayer::rms(builder, "ffn_norm"), mlp, "post_ffw_norm"}};
     if (inputs_)
       layer.own_input.emplace(builder, NormLayer(), inputs_->reader(builder), "post_norm");
-    layer.gain = builder.vector("layer_output_scale.weight", 1);
+    layer.gain = builder.optional_vector("layer_output_scale.weight", 1);
     return layer;
   }
 

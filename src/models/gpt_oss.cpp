@@ -20,18 +20,22 @@ std::unique_ptr<Architecture> build_gpt_oss(ManifestBuilder& builder) {
   builder.require({"rope.freq_base"});
   builder.allow_only("rope.freq_base_swa", {builder.number("rope.freq_base")});
   const Rope rope(builder, head_size_of(builder), {.yarn_truncates = false});
-  return build_decoder(builder, rope, [&]() -> PreNormLayer {
+  auto decoder = build_decoder(builder, rope, [&]() -> PreNormLayer {
     const int window = window_of(builder, gpt_oss_global_interval);
     return {NormLayer::rms(builder, "attn_norm"),
             Attention(builder, {.rope = rope, .window = window, .biases = true, .sinks = true}),
             NormLayer::rms(builder, "post_attention_norm"),
             MixtureOfExperts(builder, {.activation = Activation::ClampedSwiglu, .biases = true})};
   });
+  // Its embedding is never its output matrix, so a file without one is damaged.
+  builder.require_tensor("output.weight", {builder.manifest.width, builder.manifest.vocabulary});
+  return decoder;
 }
 
 void translate_gpt_oss(const HfConfig& config) {
   const Metadata& json = config.json;
   config.require_flag("attention_bias", true);
+  config.require_flag("tie_word_embeddings", false);
   config.require_number("swiglu_limit", swiglu_limit);
   config.require_number("swiglu_alpha", 1.702);
   // transformers would take that to mean the published models' YaRN.

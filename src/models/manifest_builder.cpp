@@ -236,6 +236,17 @@ WeightId ManifestBuilder::weight(std::string_view name, Role role, const Shape& 
   return add(std::move(entry));
 }
 
+WeightId ManifestBuilder::optional_vector(std::string_view name, int size) {
+  if (layer < 0) return has(name) ? vector(name, size) : WeightId{};
+  const auto [entry, is_new] = in_some_layer_.emplace(name, false);
+  if (is_new) {
+    const int current = layer;
+    for (; layer < manifest.layers && !entry->second; ++layer) entry->second = has(name);
+    layer = current;
+  }
+  return entry->second ? vector(name, size) : WeightId{};
+}
+
 WeightId ManifestBuilder::embedding() {
   constexpr std::string_view name = "token_embd.weight";
   const int64_t rows =

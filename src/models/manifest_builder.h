@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <set>
 #include <string>
@@ -53,14 +54,16 @@ class ManifestBuilder {
   [[noreturn]] void refuse(std::string_view problem) const;
 
   bool has(std::string_view name) const;
+  void require_tensor(std::string_view name, const Shape& shape) const {
+    find(locate(name).name, to_string(shape));
+  }
   WeightId weight(std::string_view name, Role role, const Shape& shape);
   WeightId matrix(std::string_view name, int columns, int rows) {
     return weight(name, Role::Matrix, {columns, rows});
   }
   WeightId vector(std::string_view name, int size) { return weight(name, Role::Vector, {size}); }
-  WeightId optional_vector(std::string_view name, int size) {
-    return has(name) ? vector(name, size) : WeightId{};
-  }
+  /// A vector that either all layers have or none.
+  WeightId optional_vector(std::string_view name, int size);
   /// The token embedding, whose rows give the size of the vocabulary.
   WeightId embedding();
   /// Rows `first` onward of each matrix of a tensor that fuses several, listed under `name`.
@@ -106,6 +109,7 @@ class ManifestBuilder {
   std::string hf_prefix_;
   int blocks_ = 0;  // in the file: the layers, and then any that only draft tokens
   std::set<std::string> used_;
+  std::map<std::string, bool, std::less<>> in_some_layer_;  // for optional_vector
 };
 
 }  // namespace hearth

@@ -13,10 +13,10 @@ The arguments are the names of the models to write; without any, all are written
 import json
 import math
 import shutil
-import tempfile
 import sys
-from typing import Any
+import tempfile
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import numpy.typing as npt
@@ -117,7 +117,8 @@ def logits_from_transformers(folder: Path) -> Floats:
     model, loading = model_class(config).from_pretrained(folder, **options)
     assert not any(loading.values()), loading
     with torch.no_grad():
-        return kept_columns(model.float()(torch.tensor([tokens()])).logits[0].numpy())
+        logits: Floats = model.float()(torch.tensor([tokens()])).logits[0].numpy()
+    return logits
 
 
 def generate(name: str, scratch: Path) -> None:
@@ -133,7 +134,7 @@ def generate(name: str, scratch: Path) -> None:
         lines.append(" ".join(map(str, [*fields, *numbers])))
     (TINY / name / "tensors.txt").write_text("\n".join(lines) + "\n")
     logits = logits_from_transformers(write_folder(name, scratch / "model"))
-    logits.astype("<f4").tofile(TINY / name / "logits.f32")
+    kept_columns(logits).astype("<f4").tofile(TINY / name / "logits.f32")
 
 
 if __name__ == "__main__":

@@ -69,7 +69,7 @@ def gemma4(layers: str, **settings: Any) -> dict[str, Any]:
     return decoder(
         "Gemma4",
         "gemma4_text",
-        vocab_size=590,
+        vocab_size=640,
         num_hidden_layers=len(layers),
         layer_types=[LAYER_TYPES[letter] for letter in layers],
         head_dim=16,
@@ -243,7 +243,7 @@ RECIPES = {
                 decoder(
                     "Gemma3",
                     "gemma3_text",
-                    vocab_size=590,
+                    vocab_size=640,
                     num_hidden_layers=7,
                     head_dim=16,
                     query_pre_attn_scalar=8,
@@ -255,9 +255,14 @@ RECIPES = {
                 "tie_word_embeddings",
             ),
             vision_config=VISION
-            | {"num_hidden_layers": 0, "num_attention_heads": 2, "vision_use_head": False},
+            | {
+                "num_hidden_layers": 0,
+                "num_attention_heads": 2,
+                "vision_use_head": False,
+                "image_size": 32,
+            },
         ),
-        "spm-never",
+        "gemma3",
         "BF16",
         ranges=NORMS_LESS_ONE,
     ),
@@ -270,10 +275,10 @@ RECIPES = {
                 num_kv_shared_layers=2,
                 use_double_wide_mlp=True,
                 hidden_size_per_layer_input=32,
-                vocab_size_per_layer_input=590,
+                vocab_size_per_layer_input=640,
             )
         ),
-        "spm-never",
+        "gemma4",
         "BF16",
         ranges=GEMMA4,
         unused={"model.language_model.layers.4.self_attn.k_proj.weight": [64, 64]},
@@ -290,7 +295,7 @@ RECIPES = {
             top_k_experts=2,
             moe_intermediate_size=32,
         ),
-        "spm-never",
+        "gemma4",
         "F32",
         stacked_experts=True,
         ranges=GEMMA4,
@@ -301,5 +306,3 @@ RECIPES = {
     "gpt-oss-floats": Recipe(gpt_oss(), "gpt-4o", "BF16", ranges=GPT_OSS),
     "gpt2": Recipe(GPT2, "gpt-2", "F32"),
 }
-
-

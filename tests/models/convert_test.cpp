@@ -56,6 +56,23 @@ TEST(Convert, KeepsRowsThatFillNoBlockInFloats) {
   EXPECT_EQ(tensors.at("position_embd.weight").type, F32);
 }
 
+TEST(Convert, KeepsMxfp4AndLeavesSmallTensorsInFloats) {
+  const TempDir dir;
+  for (const auto& [model, types] : std::map<std::string, std::map<std::string, DType>>{
+           {"gpt-oss", {{"ffn_up_exps.weight", MXFP4}, {"ffn_up_exps.bias", F32}}},
+           {"gpt-oss-floats", {{"ffn_up_exps.weight", Q8_0}, {"attn_sinks.weight", F32}}},
+           {"qwen35moe",
+            {{"ssm_out.weight", Q8_0},
+             {"ssm_conv1d.weight", F32},
+             {"ffn_gate_inp_shexp.weight", F32}}},
+       }) {
+    const fs::path folder = TinyModel(model).write(dir.path() / model);
+    const TensorTable tensors = read_gguf(converted(folder, "q8_0")).tensors;
+    for (const auto& [name, type] : types)
+      EXPECT_EQ(tensors.at("blk.0." + name).type, type) << name;
+  }
+}
+
 TEST(Convert, WritesTheSameBytesOnAnyNumberOfThreadsAndFromItsOwnOutput) {
   const TempDir dir;
   const fs::path folder = TinyModel("qwen3moe").write(dir.path() / "model");
@@ -88,7 +105,12 @@ TEST(Convert, SaysWhatLlamaCppWouldIgnore) {
     convert(model, all_mixes()[0], dir.path() / "out.gguf", pool, notes);
     return notes.text;
   };
-  EXPECT_EQ(notes_on("qwen3moe"), "");
+  for (const char* name : {"qwen3moe", "qwen35", "qwen35moe", "gemma4", "gemma4-moe"})
+    EXPECT_EQ(notes_on(name), "") << name;
+  EXPECT_THAT(notes_on("gemma3"), testing::HasSubstr("query_pre_attn_scalar"));
+  EXPECT_THAT(notes_on("gpt-oss"), testing::HasSubstr("truncate"));
+  for (const char* name : {"gemma3", "gpt-oss"})
+    EXPECT_THAT(notes_on(name), testing::Not(testing::HasSubstr("sliding")));
   EXPECT_THAT(notes_on("mistral"), testing::HasSubstr("sliding window"));
   EXPECT_THAT(notes_on("qwen3moe-stacked"), testing::HasSubstr("norm_topk_prob"));
   EXPECT_THAT(notes_on("qwen3moe-stacked"), testing::HasSubstr("YaRN"));

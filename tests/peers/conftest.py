@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
-from programs import LlamaCpp, RealModel
+from programs import Converter, LlamaCpp, RealModel
 
 sys.path.append(str(Path(__file__).parents[1] / "generate"))
 if source := os.environ.get("LLAMA_CPP_SOURCE"):
@@ -28,6 +28,11 @@ def llama_cpp() -> LlamaCpp:
 @pytest.fixture(scope="session")
 def llama_cpp_source() -> Path:
     return folder_in("LLAMA_CPP_SOURCE")
+
+
+@pytest.fixture
+def converter(llama_cpp_source: Path, monkeypatch: pytest.MonkeyPatch) -> Converter:
+    return Converter(llama_cpp_source, monkeypatch)
 
 
 @pytest.fixture(scope="session")

@@ -1,6 +1,8 @@
 """Logits from Hearth, llama.cpp and transformers, and the measures that compare them."""
 
 import ctypes
+import importlib
+import json
 import os
 import subprocess
 import tempfile
@@ -53,6 +55,27 @@ def mean_kl(reference: Floats, logits: Floats) -> float:
         p, q = (rows.double().log_softmax(-1) for rows in pair)
         total += float((p.exp() * (p - q)).sum())
     return total / len(reference)
+
+
+class Converter:
+    """The code behind llama.cpp's convert_hf_to_gguf.py, with float32 output."""
+
+    def __init__(self, source: Path, patch: pytest.MonkeyPatch) -> None:
+        patch.syspath_prepend(source)
+        self.patch = patch
+
+    def __call__(self, folder: Path, draft_layer: bool = False, **options: bool) -> Path:
+        architecture = json.loads((folder / "config.json").read_text())["architectures"][0]
+        conversion = importlib.import_module("conversion")
+        converter = conversion.get_model_class(architecture)
+        # It knows only published tokenizers, and `eval --tokens` needs none.
+        self.patch.setattr(converter, "set_vocab", lambda self: None)
+        self.patch.setattr(converter, "no_mtp", not draft_layer)
+        out = folder.with_name(f"{folder.name}.gguf")
+        converter(
+            folder, importlib.import_module("gguf").LlamaFileType.ALL_F32, out, **options
+        ).write()
+        return out
 
 
 class Parameters(ctypes.Structure):

@@ -1,68 +1,87 @@
 """GGUF files that pass between Hearth and llama.cpp, in both directions."""
 
-import importlib
 import json
 from pathlib import Path
+from typing import Any
 
 import gguf
 import pytest
 import tiny_models
-from programs import LlamaCpp, RealModel, hearth_convert, hearth_logits, mean_kl, relative_error
+import tiny_recipes
+from programs import (
+    Converter,
+    LlamaCpp,
+    RealModel,
+    hearth_convert,
+    hearth_logits,
+    mean_kl,
+    relative_error,
+)
 
 QUANTIZED = ["q8_0", "q6_k", "q5_k_m", "q5_k_s", "q5_1", "q5_0", "q4_k_m", "q4_1", "q4_0"]
 
-# llama.cpp ignores a llama's window, expert weights that do not sum to 1, and YaRN's betas.
-BEYOND_LLAMA_CPP = {
+# What llama.cpp's converter has no key for.
+BEYOND_ITS_CONVERTER: dict[str, dict[str, Any]] = {
     "mistral": {"sliding_window": None},
+    "qwen3moe-stacked": {"norm_topk_prob": True},
+    "gemma3": {"query_pre_attn_scalar": 16},
+}
+TRUNCATED = {"rope_scaling": tiny_recipes.YARN | {"rope_type": "yarn", "truncate": True}}
+# It also ignores YaRN's betas, and always truncates.
+BEYOND_LLAMA_CPP = BEYOND_ITS_CONVERTER | {
     "qwen3moe-stacked": {
         "norm_topk_prob": True,
-        "rope_parameters": tiny_models.YARN | {"rope_type": "yarn", "rope_theta": 1e4},
+        "rope_parameters": tiny_recipes.YARN | {"rope_type": "yarn", "rope_theta": 1e4},
     },
+    "gpt-oss": TRUNCATED,
+    "gpt-oss-floats": TRUNCATED,
 }
 
 
-def tiny_folder(name: str, scratch: Path) -> tuple[Path, tiny_models.Floats]:
-    """A tiny model that llama.cpp can express, and some of its logits from transformers."""
+def tiny_folder(
+    name: str, scratch: Path, changes: dict[str, dict[str, Any]]
+) -> tuple[Path, tiny_models.Floats]:
+    """A tiny model with any changes to its settings, and some of its logits from transformers."""
     folder = tiny_models.write_folder(name, scratch / name)
-    if name not in BEYOND_LLAMA_CPP:
+    if name not in changes:
         return folder, tiny_models.expected_logits(name)
-    config = tiny_models.RECIPES[name].config | BEYOND_LLAMA_CPP[name]
+    config = json.loads((folder / "config.json").read_text())
+    config.get("text_config", config).update(changes[name])
     (folder / "config.json").write_text(json.dumps(config))
-    return folder, tiny_models.logits_from_transformers(folder)
+    return folder, tiny_models.kept_columns(tiny_models.logits_from_transformers(folder))
 
 
 def tensor_types(path: Path) -> dict[str, str]:
     return {tensor.name: tensor.tensor_type.name for tensor in gguf.GGUFReader(path).tensors}
 
 
-@pytest.mark.parametrize("name", tiny_models.RECIPES)
+@pytest.mark.parametrize("name", tiny_recipes.RECIPES)
 def test_hearth_runs_what_llama_cpp_converts(
-    name: str, llama_cpp_source: Path, tmp_path: Path, monkeypatch: pytest.MonkeyPatch
+    name: str, converter: Converter, tmp_path: Path
 ) -> None:
-    folder, expected = tiny_folder(name, tmp_path)
-    out = tmp_path / "model.gguf"
-    monkeypatch.syspath_prepend(llama_cpp_source)
-    architecture = tiny_models.RECIPES[name].config["architectures"][0]
-    converter = importlib.import_module("conversion").get_model_class(architecture)
-    # It knows only published tokenizers, and `eval --tokens` needs none.
-    monkeypatch.setattr(converter, "set_vocab", lambda self: None)
-    converter(folder, gguf.LlamaFileType.ALL_F32, out).write()
+    folder, expected = tiny_folder(name, tmp_path, BEYOND_ITS_CONVERTER)
+    out = converter(folder)
     logits = hearth_logits(out, [tiny_models.tokens()], "full")
     error = relative_error(expected, tiny_models.kept_columns(logits))
     print(f"{name}: error {error:.2e}")
     assert error < 1e-4
 
 
-@pytest.mark.parametrize("name", tiny_models.RECIPES)
+@pytest.mark.parametrize("name", tiny_recipes.RECIPES)
 def test_llama_cpp_runs_what_hearth_converts(
     name: str, llama_cpp: LlamaCpp, tmp_path: Path
 ) -> None:
-    folder, expected = tiny_folder(name, tmp_path)
+    folder, expected = tiny_folder(name, tmp_path, BEYOND_LLAMA_CPP)
     file = hearth_convert(folder, tmp_path / "model.gguf", "f32")
     logits = llama_cpp.logits(file, [tiny_models.tokens()])
     error = relative_error(expected, tiny_models.kept_columns(logits))
     print(f"{name}: error {error:.2e}")
     assert error < 1e-2  # its attention is in float16
+
+
+def test_the_tiny_gpt_oss_depends_on_its_clamp(tmp_path: Path) -> None:
+    _, unclamped = tiny_folder("gpt-oss", tmp_path, {"gpt-oss": {"swiglu_limit": 1e9}})
+    assert relative_error(tiny_models.expected_logits("gpt-oss"), unclamped) > 1e-2
 
 
 @pytest.mark.parametrize("name", ["qwen3moe", "llama"])

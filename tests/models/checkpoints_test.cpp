@@ -1,0 +1,234 @@
+#include "support/loaded_model.h"
+
+// The forms in which published files hold a model, and the files that must be refused.
+
+namespace hearth::test {
+namespace {
+
+using Type = Metadata::Type;
+
+/// A tiny model's GGUF, to be changed in memory.
+struct EditedGguf {
+  explicit EditedGguf(const char* name)
+      : tiny(name), file(Checkpoint::open(converted(tiny.write(dir.path() / "model"), "f32"))) {}
+
+  void set_list(const char* setting, Type type, std::vector<int64_t> items) {
+    file.metadata.set(file.key(setting), {type, true, std::move(items)});
+  }
+
+  fs::path write() const {
+    write_gguf(dir.path() / "edited.gguf", file.metadata, file.tensors);
+    return dir.path() / "edited.gguf";
+  }
+
+  TempDir dir;
+  TinyModel tiny;
+  Checkpoint file;
+};
+
+bool matches_transformers(const TinyModel& tiny, const fs::path& path) {
+  LoadedModel loaded(path);
+  return tiny.error_of(loaded.logits_of(tiny_tokens()), loaded.vocabulary()) < 1e-4;
+}
+
+TEST(Ggufs, MayLackTheKeysThatOnlySomeConvertersWrite) {
+  for (const auto& [name, settings] : std::map<std::string, std::vector<const char*>>{
+           {"qwen35moe", {"full_attention_interval", "rope.dimension_sections"}},
+           {"gemma4", {"attention.k_eq_v"}},
+           {"gemma4-moe", {"attention.k_eq_v", "attention.shared_kv_layers"}},
+           {"gpt-oss",
+            {"attention.sliding_window_pattern", "rope.scaling.yarn_truncate",
+             "rope.scaling.yarn_beta_fast", "rope.dimension_count"}},
+           {"gemma3",
+            {"attention.sliding_window_pattern", "rope.freq_base_swa", "rope.dimension_count",
+             "final_logit_softcapping"}},
+       }) {
+    EditedGguf gguf(name.c_str());
+    for (const char* setting : settings) {
+      EXPECT_TRUE(gguf.file.metadata.contains(gguf.file.key(setting))) << setting;
+      gguf.file.metadata.erase(gguf.file.key(setting));
+    }
+    EXPECT_TRUE(matches_transformers(gguf.tiny, gguf.write())) << name;
+  }
+}
+
+TEST(Ggufs, OfGemma3With62LayersScaleAttentionAsThe27B) {
+  EditedGguf gguf("gemma3");
+  Checkpoint& file = gguf.file;
+  file.metadata.set_integer("gemma3.block_count", 62);
+  for (const auto& [name, tensor] : TensorTable(file.tensors)) {
+    for (int layer = 7; layer < 62 && name.starts_with("blk.0."); ++layer)
+      file.tensors.emplace(fmt::format("blk.{}.{}", layer, name.substr(6)), tensor);
+  }
+  const std::vector<float> stated = LoadedModel(gguf.write()).logits_of(tiny_tokens(4));
+  file.metadata.erase("gemma3.attention.scale");
+  EXPECT_TRUE(LoadedModel(gguf.write()).logits_of(tiny_tokens(4)) == stated);
+}
+
+TEST(Ggufs, MayHoldADraftLayerWhichConvertLeavesOut) {
+  EditedGguf gguf("qwen35moe");
+  Checkpoint& file = gguf.file;
+  file.metadata.set_integer("qwen35moe.block_count", 5);
+  file.metadata.set_integer("qwen35moe.nextn_predict_layers", 1);
+  file.metadata.set_integer("qwen35moe.full_attention_interval", 2);  // which the list overrides
+  gguf.set_list("attention.recurrent_layers", Type::Bool, {1, 1, 1, 0, 0});
+  gguf.set_list("attention.head_count_kv", Type::U32, {0, 0, 0, 2, 2});
+  file.tensors.emplace("blk.4.nextn.enorm.weight", file.tensors.at("output_norm.weight"));
+  EXPECT_TRUE(matches_transformers(gguf.tiny, gguf.write()));
+
+  const fs::path again = converted(gguf.write(), "f32");
+  EXPECT_TRUE(matches_transformers(gguf.tiny, again));
+  const Gguf result = read_gguf(again);
+  EXPECT_EQ(result.metadata.integer("qwen35moe.block_count", 0, 9), 4);
+  EXPECT_FALSE(result.metadata.contains("qwen35moe.nextn_predict_layers"));
+  EXPECT_EQ(result.tensors.size(), file.tensors.size() - 1);
+}
+
+TEST(Ggufs, NameAnyMissingOrMisshapenTensorWithItsShape) {
+  for (const char* model : TinyModel::names) {
+    const EditedGguf gguf(model);
+    const std::string& family = gguf.file.architecture;
+    for (const auto& [name, tensor] : gguf.file.tensors) {
+      if (name == "token_embd.weight") continue;  // which gives the size of the vocabulary
+      const std::string shape = to_string(tensor.shape);
+      Checkpoint damaged = gguf.file;
+      ++damaged.tensors.at(name).shape.columns;
+      EXPECT_ERROR(Model{damaged}, name + " has the shape") << model;
+      EXPECT_ERROR(Model{damaged}, "need " + shape) << model;
+
+      // Without these, it is another model of the same family.
+      if (name == "output.weight" && family != "gpt-oss") continue;
+      if (name == "rope_freqs.weight" && family != "gemma4") continue;
+      damaged.tensors.erase(name);
+      EXPECT_ERROR(Model{damaged},
+                   fmt::format("{} is missing, whose shape would be {}", name, shape))
+          << model;
+    }
+  }
+}
+
+TEST(Ggufs, NameAMissingSize) {
+  for (const auto& [name, settings] : std::map<std::string, std::vector<const char*>>{
+           {"qwen35moe",
+            {"rope.dimension_count", "rope.freq_base", "ssm.conv_kernel", "ssm.state_size",
+             "ssm.group_count", "ssm.time_step_rank", "ssm.inner_size", "expert_used_count",
+             "expert_shared_feed_forward_length"}},
+           {"gemma3", {"attention.sliding_window", "rope.freq_base", "feed_forward_length"}},
+           {"gemma4",
+            {"attention.sliding_window", "attention.sliding_window_pattern",
+             "attention.key_length_swa"}},
+           {"gpt-oss", {"attention.sliding_window", "rope.freq_base", "expert_count"}},
+       }) {
+    const EditedGguf gguf(name.c_str());
+    for (const char* setting : settings) {
+      Checkpoint damaged = gguf.file;
+      damaged.metadata.erase(damaged.key(setting));
+      EXPECT_ERROR(Model{damaged}, "lacks the key " + damaged.key(setting));
+    }
+  }
+}
+
+TEST(Ggufs, WithSettingsThatAreAbsurdOrNotImplementedAreRefusedByName) {
+  struct Change {
+    const char* setting;
+    double value;
+    const char* complaint = setting;
+  };
+  for (const auto& [name, changes] : std::map<std::string, std::vector<Change>>{
+           {"qwen35moe",
+            {{"ssm.conv_kernel", 3},
+             {"ssm.state_size", 257},
+             {"ssm.inner_size", 6 * 257},
+             {"ssm.inner_size", 100},
+             {"ssm.group_count", 4, "6 value heads cannot share 4"},
+             {"full_attention_interval", 0},
+             {"nextn_predict_layers", 4},
+             {"expert_gating_func", 2},
+             {"expert_weights_scale", 2.5},
+             {"expert_group_count", 2},
+             {"attention.scale", 0.5},
+             {"final_logit_softcapping", 30}}},
+           {"gemma3", {{"attn_logit_softcapping", 50}, {"embedding_scale", 12}}},
+           {"gemma4",
+            {{"attention.shared_kv_layers", 3, "no earlier keys"},
+             {"attention.shared_kv_layers", 6},
+             {"attention.value_length_swa", 8, "different sizes"},
+             {"attention.scale", 0.5},
+             {"embedding_length_per_layer_input", 2e9}}},
+           {"gpt-oss",
+            {{"swiglu_clamp_exp", 5},
+             {"rope.freq_base_swa", 1e4},
+             {"attention.sliding_window", 0}}},
+       }) {
+    const EditedGguf gguf(name.c_str());
+    for (const Change& change : changes) {
+      Checkpoint damaged = gguf.file;
+      damaged.metadata.set_number(damaged.key(change.setting), change.value);
+      EXPECT_ERROR(Model{damaged}, change.complaint) << name << ": " << change.setting;
+    }
+  }
+}
+
+TEST(Ggufs, WithWrongListsOrWithoutACausalMaskAreRefused) {
+  EditedGguf gguf("gemma4");
+  gguf.set_list("attention.head_count_kv", Type::I32, {2, 2, 2, 1, 2});
+  EXPECT_ERROR(Model{gguf.file}, "layer 3 reads the keys and values of layer 1");
+  gguf.set_list("attention.head_count_kv", Type::I32, {2, 0, 2, 2, 2});
+  EXPECT_ERROR(Model{gguf.file}, "head_count_kv is 0 in layer 1");
+  gguf.set_list("attention.sliding_window_pattern", Type::Bool, {1, 0});
+  EXPECT_ERROR(Model{gguf.file}, "sliding_window_pattern lists 2 layers of 5");
+  gguf.file.metadata.set_flag("gemma4.attention.causal", false);
+  EXPECT_ERROR(Model{gguf.file}, "attention.causal");
+}
+
+TEST(Manifests, CountTheLayersThatShareACache) {
+  const EditedGguf gguf("gemma4");
+  const Manifest manifest = Model(gguf.file).manifest;
+  std::vector<std::pair<int, int>> windows_and_heads;
+  for (const StateSlot& slot : manifest.slots)
+    windows_and_heads.emplace_back(slot.window, slot.query_heads);
+  EXPECT_EQ(windows_and_heads, (decltype(windows_and_heads){{24, 4}, {24, 8}, {0, 8}}));
+}
+
+TEST(Folders, OfMultimodalModelsMayNestTheirOutputMatrix) {
+  const TempDir dir;
+  TinyModel tiny("gemma3");
+  TinyModel::Weights head = tiny.tensor("language_model.model.embed_tokens.weight");
+  head.name = "language_model.lm_head.weight";
+  tiny.tensors.push_back(head);
+  for (const char* tied : {"true", "false"}) {
+    tiny.set("tie_word_embeddings", tied);
+    EXPECT_TRUE(matches_transformers(tiny, tiny.write(dir.path() / "model"))) << tied;
+  }
+}
+
+TEST(Folders, OfMxfp4AreDescribedWithoutRepacking) {
+  const TempDir dir;
+  const Model model(Checkpoint::open(TinyModel("gpt-oss").write(dir.path() / "model")));
+  const StoredTensor& experts = model.checkpoint.tensors.at("model.layers.0.mlp.experts.down_proj");
+  EXPECT_EQ(experts.shape, (Shape{96, 64, 6}));
+  EXPECT_EQ(experts.bytes(), 96 * 64 * 6 / 32 * 17);
+  for (const WeightEntry& weight : model.manifest.weights) {
+    const bool is_in_a_file = weight.stored.matrices[0].file() != nullptr;
+    EXPECT_EQ(is_in_a_file, weight.role != Role::Derived) << weight.name;
+  }
+}
+
+TEST(Folders, OfMxfp4NeedBothPartsInShapesThatFit) {
+  const TempDir dir;
+  const std::string stem = "model.layers.1.mlp.experts.down_proj";
+  const auto refusal = [&](const TinyModel& tiny, const std::string& complaint) {
+    EXPECT_ERROR(Model(Checkpoint::open(tiny.write(dir.path() / "model"))), complaint);
+  };
+  for (const char* part : {"_blocks", "_scales"}) {
+    TinyModel tiny("gpt-oss");
+    std::swap(tiny.tensor(stem + part).dimensions[1], tiny.tensor(stem + part).dimensions[2]);
+    refusal(tiny, stem + "_blocks");
+    std::erase_if(tiny.tensors, [&](const auto& weights) { return weights.name == stem + part; });
+    refusal(tiny, stem + part + " is missing");
+  }
+  refusal(TinyModel("gpt-oss").set("intermediate_size", "64"), "need [64, 128, 6]");
+}
+
+}  // namespace
+}  // namespace hearth::test
