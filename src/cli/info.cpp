@@ -59,8 +59,28 @@ void describe_tensors(const Checkpoint& checkpoint, Description& description) {
   description.add("types", types, join(shown, ", "));
 }
 
+/// How many layers keep each kind of state. Those that read another's keep none.
+void describe_state(const Manifest& manifest, Description& description) {
+  using enum StateSlot::Kind;
+  JsonObject counts;
+  std::vector<std::string> shown;
+  for (const auto& [kind, name] :
+       {std::pair{Paged, "full"}, std::pair{Ring, "sliding"}, std::pair{Fixed, "recurrent"}}) {
+    const auto count = std::ranges::count(manifest.slots, kind, &StateSlot::kind);
+    counts.add(name, count);
+    if (count == 0) continue;
+    shown.push_back(fmt::format("{} {}", count, name));
+    if (kind != Ring) continue;
+    const int window = std::ranges::find(manifest.slots, kind, &StateSlot::kind)->window;
+    counts.add("window", window);
+    shown.back() += fmt::format(" over {} tokens", window);
+  }
+  description.add("caches", counts, join(shown, ", "));
+}
+
 void describe_shape(const Manifest& manifest, Description& description) {
   description.add("layers", manifest.layers);
+  describe_state(manifest, description);
   description.add("width", manifest.width);
   if (manifest.experts > 0) {
     description.add("experts", manifest.experts);

@@ -73,7 +73,8 @@ void Attention::add_input(ManifestBuilder& builder, const std::string& name, int
 }
 
 void Attention::add_inputs(ManifestBuilder& builder) {
-  if (!style_.borrowed_cache && builder.has("attn_qkv.weight"))
+  const bool apart = builder.has("attn_q.weight") || builder.has("attn_k.weight");
+  if (!apart && !style_.borrowed_cache)
     return add_input(builder, "attn_qkv", query_width() + 2 * kv_width());
   add_input(builder, "attn_q", query_width());
   if (style_.borrowed_cache) return;

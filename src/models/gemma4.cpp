@@ -1,12 +1,11 @@
 #include <charconv>
-#include <cmath>
-#include <numbers>
 
 #include "base/error.h"
 #include "base/strings.h"
 #include "models/feed_forward.h"
 #include "models/gemma.h"
 #include "models/hf_config.h"
+#include "models/per_layer_inputs.h"
 
 // Gemma 4. As in Gemma 3, most layers slide. The global ones have larger heads, of which only the
 // fastest pairs turn, and may use their keys as values. The last layers may read earlier caches.
@@ -17,59 +16,6 @@
 
 namespace hearth {
 namespace {
-
-/// u = (norm(projection x / sqrt(width)) + sqrt(size) table[token]) / sqrt(2), a slice a layer.
-class PerLayerInputs {
- public:
-  PerLayerInputs(ManifestBuilder& builder, int size)
-      : size_(size),
-        width_(size * builder.manifest.layers),
-        table_(builder.weight("per_layer_token_embd.weight", Role::Lookup,
-                              {width_, builder.manifest.vocabulary})),
-        projection_(builder, "per_layer_model_proj", builder.manifest.width, width_),
-        norm_(NormLayer::rms(builder, "per_layer_proj_norm", size)),
-        gain_(builder.derived("per-layer gain", {1 / std::numbers::sqrt2_v<float>})),
-        inputs_(builder.scratch("per-layer inputs", width_)),
-        work_(builder.scratch("wide", width_)) {}
-
-  void compute(const Pass& pass) const {
-    pass.run(Embed{.table = pass[table_],
-                   .ids = pass.tokens,
-                   .out = pass.rows_of(inputs_, width_),
-                   .scale = std::sqrt(static_cast<float>(size_))});
-    projection_(pass, pass.x, {pass.rows_of(work_, width_)});
-    Norm norm = norm_.on(pass);
-    norm.epsilon *= static_cast<float>(pass.x.width);  // the same as dividing its input by the root
-    const int slices = pass.rows() * pass.manifest.layers;
-    pass.run(Normalize{.in = {pass.array(work_), slices, size_},
-                       .norm = norm,
-                       .out = {pass.array(inputs_), slices, size_},
-                       .accumulate = true,
-                       .gain = pass[gain_]});
-  }
-
-  /// The block that reads the current layer's slice.
-  Block reader(ManifestBuilder& builder) const {
-    const Linear gate(builder, "inp_gate", builder.manifest.width, size_);
-    const Linear output(builder, "proj", size_, builder.manifest.width);
-    return [*this, gate, output, first = builder.layer * size_](const Pass& pass, const Norm& norm,
-                                                                const Target& target) {
-      Project::Output gated = gate.into(pass, pass.rows_of(work_, size_));
-      gated.activation = Activation::GeluTanh;
-      gated.times = pass.rows_of(inputs_, width_).columns(first, size_);
-      pass.run(Project{pass.x, norm, {gated}});
-      output(pass, gated.out, target);
-    };
-  }
-
- private:
-  int size_, width_;
-  WeightId table_;
-  Linear projection_;
-  NormLayer norm_;
-  WeightId gain_;
-  ScratchId inputs_, work_;
-};
 
 /// norm(GeGLU(norm(x))) + norm(experts(norm(x))).
 class DenseAndExperts {

@@ -35,35 +35,14 @@ Shape shape_in_folder(Shape shape, Role role, const Layout& layout) {
 }  // namespace
 
 ManifestBuilder::ManifestBuilder(const Checkpoint& source, const Family& family, Manifest& target)
-    : checkpoint(source),
+    : Settings(source),
       manifest(target),
       family_(family),
       hf_prefix_(find_hf_prefix(source.tensors)) {
-  blocks_ = size("block_count", Manifest::max_layers);
   manifest.layers = blocks_ - size_or_zero("nextn_predict_layers", blocks_ - 1);
   manifest.width = size("embedding_length", max_width);
   manifest.context = size("context_length", INT32_MAX);
-  refuse_unimplemented_settings();
   leave_out_draft_layers();
-}
-
-void ManifestBuilder::refuse_unimplemented_settings() const {
-  for (const char* setting :
-       {"attn_logit_softcapping", "router_logit_softcapping", "attention.clamp_kqv",
-        "attention.max_alibi_bias", "attention.temperature_scale", "leading_dense_block_count"}) {
-    allow_only(setting, {0});
-  }
-  for (const char* setting :
-       {"embedding_scale", "residual_scale", "logit_scale", "attention.output_scale",
-        "attention.value_scale", "expert_weights_scale", "expert_group_count"}) {
-    allow_only(setting, {0, 1});
-  }
-  allow_only("expert_gating_func", {0, 1});  // unset, or softmax
-  for (const char* setting : {"hidden_activation", "swiglu_clamp_exp", "swiglu_clamp_shexp"}) {
-    if (has_setting(setting)) refuse(fmt::format("{} is not implemented", checkpoint.key(setting)));
-  }
-  if (!flag("attention.causal", true))
-    refuse(fmt::format("{} = false is not implemented", checkpoint.key("attention.causal")));
 }
 
 // Multi-token prediction drafts tokens for speculation, and has no part in the logits.
@@ -75,74 +54,6 @@ void ManifestBuilder::leave_out_draft_layers() {
       used_.insert(next->first);
     }
   }
-}
-
-std::optional<int64_t> ManifestBuilder::layer_item(std::string_view setting, int low,
-                                                   int high) const {
-  const std::string key = checkpoint.key(setting);
-  const Metadata::Value* value = checkpoint.metadata.find(key);
-  if (layer < 0 || value == nullptr || !value->is_array) return std::nullopt;
-  const std::vector<int64_t>& items = checkpoint.metadata.integers(key);
-  if (std::ssize(items) != blocks_)
-    refuse(fmt::format("{} lists {} layers of {}", key, items.size(), blocks_));
-  if (items[layer] < low || items[layer] > high) {
-    refuse(
-        fmt::format("{} is {} in layer {}, outside {} to {}", key, items[layer], layer, low, high));
-  }
-  return items[layer];
-}
-
-int ManifestBuilder::size(std::string_view setting, int high, std::optional<int> fallback) const {
-  if (const auto item = layer_item(setting, 1, high)) return static_cast<int>(*item);
-  if (!fallback || has_setting(setting)) {
-    return static_cast<int>(checkpoint.metadata.integer(checkpoint.key(setting), 1, high));
-  }
-  if (*fallback < 1 || *fallback > high) {
-    refuse(fmt::format("its settings imply a {} of {}, outside 1 to {}", setting, *fallback, high));
-  }
-  return *fallback;
-}
-
-int ManifestBuilder::size_or_zero(std::string_view setting, int high) const {
-  return static_cast<int>(
-      checkpoint.metadata.find_integer(checkpoint.key(setting), 0, high).value_or(0));
-}
-
-float ManifestBuilder::number(std::string_view setting, std::optional<double> fallback) const {
-  if (fallback && !has_setting(setting)) return static_cast<float>(*fallback);
-  return static_cast<float>(checkpoint.metadata.number(checkpoint.key(setting), 0, 1e30));
-}
-
-bool ManifestBuilder::flag(std::string_view setting, bool fallback) const {
-  return checkpoint.metadata.find_flag(checkpoint.key(setting)).value_or(fallback);
-}
-
-bool ManifestBuilder::layer_is(std::string_view list_setting, std::string_view period_setting,
-                               int period) const {
-  if (const auto item = layer_item(list_setting, 0, 1)) return *item == 1;
-  return (layer + 1) % size(period_setting, INT32_MAX, period) != 0;
-}
-
-bool ManifestBuilder::has_setting(std::string_view setting) const {
-  return checkpoint.metadata.contains(checkpoint.key(setting));
-}
-
-void ManifestBuilder::require(std::initializer_list<std::string_view> settings) const {
-  for (const std::string_view setting : settings) {
-    if (!has_setting(setting)) refuse(fmt::format("it lacks the key {}", checkpoint.key(setting)));
-  }
-}
-
-void ManifestBuilder::allow_only(std::string_view setting,
-                                 std::initializer_list<double> values) const {
-  const std::string key = checkpoint.key(setting);
-  const auto value = checkpoint.metadata.find_number(key, -1e30, 1e30);
-  if (value && std::ranges::find(values, *value) == values.end())
-    refuse(fmt::format("{} = {:g} is not implemented", key, *value));
-}
-
-void ManifestBuilder::refuse(std::string_view problem) const {
-  fail("{}: {}; download it again, or use another model", checkpoint.path.string(), problem);
 }
 
 std::string ManifestBuilder::full_name(std::string_view name) const {
@@ -255,6 +166,12 @@ WeightId ManifestBuilder::embedding() {
     refuse(fmt::format("its vocabulary has {} tokens", rows));
   manifest.vocabulary = static_cast<int>(rows);
   return weight(name, Role::Lookup, {manifest.width, rows});
+}
+
+WeightId ManifestBuilder::token_table(std::string_view name, int width) {
+  Shape shape{width, manifest.vocabulary};
+  shape.rows = std::max(shape.rows, find(locate(name).name, to_string(shape)).shape.rows);
+  return part_of(name, shape, 0, name, Role::Lookup, manifest.vocabulary);
 }
 
 WeightId ManifestBuilder::part_of(std::string_view fused_name, const Shape& fused_shape, int first,

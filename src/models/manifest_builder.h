@@ -6,8 +6,8 @@
 #include <string>
 #include <string_view>
 
-#include "models/checkpoint.h"
 #include "models/manifest.h"
+#include "models/settings.h"
 
 namespace hearth {
 
@@ -17,14 +17,12 @@ struct Family;
 /// and checked at once, so a wrong file fails before anything is loaded.
 ///
 /// Names are GGUF's, without "blk.N.", which follows from the current layer.
-class ManifestBuilder {
+class ManifestBuilder : public Settings {
  public:
   /// Reads the sizes that every architecture has.
   ManifestBuilder(const Checkpoint& checkpoint, const Family& family, Manifest& manifest);
 
-  const Checkpoint& checkpoint;
   Manifest& manifest;
-  int layer = -1;
 
   /// The results of calling `make` with each layer as the current one.
   template <class Make>
@@ -34,24 +32,6 @@ class ManifestBuilder {
     layer = -1;
     return layers;
   }
-
-  /// A setting from 1 to `high`, which may be a list with an item for each layer. Without a
-  /// fallback it is required.
-  int size(std::string_view setting, int high, std::optional<int> fallback = std::nullopt) const;
-  /// The size of something that a model may do without.
-  int size_or_zero(std::string_view setting, int high) const;
-  float number(std::string_view setting, std::optional<double> fallback = std::nullopt) const;
-  bool flag(std::string_view setting, bool fallback) const;
-  /// The current layer's item in a list of flags. Without the list, it is true except in the last
-  /// layer of each period.
-  bool layer_is(std::string_view list_setting, std::string_view period_setting, int period) const;
-  bool has_setting(std::string_view setting) const;
-  /// For settings whose usual defaults would be wrong for this family.
-  void require(std::initializer_list<std::string_view> settings) const;
-  /// Refuses any other value as not implemented. An absent setting passes.
-  void allow_only(std::string_view setting, std::initializer_list<double> values) const;
-  /// Throws "FILE: PROBLEM; CURE" about settings that do not fit together or are not implemented.
-  [[noreturn]] void refuse(std::string_view problem) const;
 
   bool has(std::string_view name) const;
   void require_tensor(std::string_view name, const Shape& shape) const {
@@ -66,6 +46,8 @@ class ManifestBuilder {
   WeightId optional_vector(std::string_view name, int size);
   /// The token embedding, whose rows give the size of the vocabulary.
   WeightId embedding();
+  /// Another table with a row for each token. Rows past the vocabulary are left out.
+  WeightId token_table(std::string_view name, int width);
   /// Rows `first` onward of each matrix of a tensor that fuses several, listed under `name`.
   WeightId part_of(std::string_view fused_name, const Shape& fused_shape, int first,
                    std::string_view name, Role role, int rows);
@@ -94,9 +76,7 @@ class ManifestBuilder {
     bool per_expert = false;  // `name` is that of one expert's matrix
   };
 
-  void refuse_unimplemented_settings() const;
   void leave_out_draft_layers();
-  std::optional<int64_t> layer_item(std::string_view setting, int low, int high) const;
   std::string full_name(std::string_view name) const;
   Location locate(std::string_view name, int expert = 0) const;
   const StoredTensor& find(const std::string& name, std::string_view wanted_shape) const;
@@ -107,7 +87,6 @@ class ManifestBuilder {
 
   const Family& family_;
   std::string hf_prefix_;
-  int blocks_ = 0;  // in the file: the layers, and then any that only draft tokens
   std::set<std::string> used_;
   std::map<std::string, bool, std::less<>> in_some_layer_;  // for optional_vector
 };

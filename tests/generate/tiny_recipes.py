@@ -124,7 +124,12 @@ GPT2 = {
 VISION = {"hidden_size": 8, "intermediate_size": 8, "patch_size": 2}
 NORMS_LESS_ONE = {"norm.weight": (0.1, 0.5)}
 # Some heads forget within a token or two, and others remember the whole text.
-HYBRID = {"A_log": (-1.5, 3), "dt_bias": (-1, 1), "linear_attn.norm.weight": (1, 0.5)}
+HYBRID = {
+    "A_log": (-1.5, 3),
+    "dt_bias": (-1, 1),
+    "linear_attn.norm.weight": (1, 0.5),
+    "embed_tokens.weight": (0, 2),
+} | NORMS_LESS_ONE
 # With an attention scale of 1, it is these norms that keep the scores moderate.
 GEMMA4 = {"q_norm.weight": (0.5, 0.25), "k_norm.weight": (0.5, 0.25), "layer_scalar": (0.8, 0.3)}
 # The experts' inputs to the activation often pass its limit of 7.
@@ -200,16 +205,14 @@ RECIPES = {
         hybrid(
             "Qwen3_5",
             "qwen3_5_text",
-            num_hidden_layers=3,
-            full_attention_interval=2,
+            num_hidden_layers=5,
             linear_num_value_heads=4,
             linear_key_head_dim=16,
             linear_value_head_dim=16,
-            tie_word_embeddings=True,
         ),
         "qwen35",
         "F32",
-        ranges=HYBRID | NORMS_LESS_ONE,
+        ranges=HYBRID,
     ),
     "qwen35moe": Recipe(
         multimodal(
@@ -232,7 +235,7 @@ RECIPES = {
         "BF16",
         shards=2,
         stacked_experts=True,
-        ranges=HYBRID | NORMS_LESS_ONE | {"embed_tokens.weight": (0, 2)},
+        ranges=HYBRID,
         unused={"mtp.fc.weight": [64, 128]},
     ),
     # Like the 4B, it leaves its head counts to the defaults. Like the 27B, it scales attention by

@@ -89,8 +89,8 @@ def test_the_unified_gemma_4_is_the_same_language_model(tmp_path: Path) -> None:
 
 
 def test_llama_cpp_follows_a_hybrid_in_any_order(llama_cpp: LlamaCpp, tmp_path: Path) -> None:
-    order = [LAYER_TYPES[letter] for letter in "FLL"]
-    settings = RECIPES["qwen35"].config | {"layer_types": order}
+    order = [LAYER_TYPES[letter] for letter in "FLLFL"]
+    settings = RECIPES["qwen35"].config | {"layer_types": order, "tie_word_embeddings": True}
     folder = saved_by_transformers("qwen35", settings, tmp_path)
     expected = tiny_models.logits_from_transformers(folder)
     file = hearth_convert(folder, tmp_path / "model.gguf", "f32")
@@ -102,14 +102,14 @@ def test_a_draft_layer_is_passed_over(converter: Converter, tmp_path: Path) -> N
     folder = tiny_models.write_folder("qwen35", tmp_path / "model")
     expected = tiny_models.logits_from_transformers(folder)
     tensors = load_file(folder / "model.safetensors")
-    for name in [name for name in tensors if name.startswith("model.layers.1.")]:
-        tensors[name.replace("model.layers.1.", "mtp.layers.0.")] = tensors[name].clone()
+    for name in [name for name in tensors if name.startswith("model.layers.3.")]:
+        tensors[name.replace("model.layers.3.", "mtp.layers.0.")] = tensors[name].clone()
     for norm in ("norm", "pre_fc_norm_embedding", "pre_fc_norm_hidden"):
         tensors[f"mtp.{norm}.weight"] = torch.ones(64)
     save_file(tensors | {"mtp.fc.weight": torch.ones(64, 128)}, folder / "model.safetensors")
 
     file = converter(folder, draft_layer=True)
-    assert gguf.GGUFReader(file).fields["qwen35.block_count"].contents() == 4
+    assert gguf.GGUFReader(file).fields["qwen35.block_count"].contents() == 6
     assert error_of(folder, expected) < 1e-4
     assert error_of(file, expected) < 1e-4
     assert error_of(hearth_convert(file, tmp_path / "again.gguf", "f32"), expected) < 1e-4

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <initializer_list>
+#include <optional>
+#include <string_view>
+
+#include "models/checkpoint.h"
+
+namespace hearth {
+
+/// Reads and checks a checkpoint's settings, which are its keys without the architecture's prefix.
+class Settings {
+ public:
+  /// Refuses the settings that no family implements.
+  explicit Settings(const Checkpoint& source);
+
+  const Checkpoint& checkpoint;
+  int layer = -1;  // the current one, or -1 outside them
+
+  /// A setting from 1 to `high`, which may be a list with an item for each layer. Without a
+  /// fallback it is required.
+  int size(std::string_view setting, int high, std::optional<int> fallback = std::nullopt) const;
+  /// The size of something that a model may do without.
+  int size_or_zero(std::string_view setting, int high) const;
+  float number(std::string_view setting, std::optional<double> fallback = std::nullopt) const;
+  bool flag(std::string_view setting, bool fallback) const;
+  /// The current layer's item in a list of flags. Without the list, it is true except in the last
+  /// layer of each period.
+  bool layer_is(std::string_view list_setting, std::string_view period_setting, int period) const;
+  bool has_setting(std::string_view setting) const;
+  /// For settings whose usual defaults would be wrong for this family.
+  void require(std::initializer_list<std::string_view> settings) const;
+  /// Refuses any other value as not implemented. An absent setting passes.
+  void allow_only(std::string_view setting, std::initializer_list<double> values) const;
+  /// Throws "FILE: PROBLEM; CURE" about settings that do not fit together or are not implemented.
+  [[noreturn]] void refuse(std::string_view problem) const;
+
+ protected:
+  int blocks_ = 0;  // in the file: the layers, and then any that only draft tokens
+
+ private:
+  std::optional<int64_t> layer_item(std::string_view setting, int low, int high) const;
+};
+
+}  // namespace hearth
