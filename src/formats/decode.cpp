@@ -144,8 +144,8 @@ float odd_multiple(uint16_t d, int scale) {
 }
 
 void decode_iq1_entry(int index, float step, bool lowered, float* weights) {
-  const float shift = lowered ? -0.125F : 0.125F;
-  for (int i = 0; i < 8; ++i) weights[i] = step * (iq1_grid.entries[index][i] - 1 + shift);
+  const int shift = lowered ? -1 : 1;
+  for (int i = 0; i < 8; ++i) weights[i] = step * (iq1_grid.entries[index][i] - 8 + shift) / 8;
 }
 
 void decode_block(const BlockIq1S& block, float* weights) {

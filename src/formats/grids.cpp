@@ -6,7 +6,7 @@
 namespace hearth {
 namespace {
 
-constexpr uint8_t iq1_levels[] = {0, 1, 2};
+constexpr uint8_t iq1_levels[] = {0, 8, 16};
 constexpr uint8_t iq2_levels[] = {8, 25, 43};
 constexpr uint8_t iq3_xxs_levels[] = {4, 12, 20, 28, 36, 44, 52, 62};
 constexpr uint8_t iq3_s_levels[] = {1, 3, 5, 7, 9, 11, 13, 15};

@@ -12,7 +12,7 @@ struct alignas(64) Grid {
   uint8_t entries[Entries][Width];
 };
 
-/// For IQ1_S and IQ1_M. The values are -1, 0 and 1, and each is stored plus one.
+/// For IQ1_S and IQ1_M. The values -1, 0 and 1 are stored as 0, 8 and 16: eighths above -1.
 extern const Grid<2048, 8> iq1_grid;
 
 /// These hold magnitudes.

@@ -94,14 +94,14 @@ TEST(Decode, MatchesTheGgufPackageBitForBit) {
 
 TEST(Decode, GridsMatchTheGgufPackage) {
   const Gguf file = read_gguf(test::fixture("formats/data/blocks.gguf"));
-  const auto check = [&](const std::string& name, const auto& grid, int stored_zero = 0) {
+  const auto check = [&](const std::string& name, const auto& grid, int unit = 1, int zero = 0) {
     uint32_t hash = 0;
     for (const auto& entry : grid.entries) {
-      for (const int value : entry) hash = hash * 131 + (value - stored_zero);
+      for (const int value : entry) hash = hash * 131 + (value - zero) / unit;
     }
     EXPECT_EQ(hash, file.metadata.integer(name + ".grid", 0, UINT32_MAX)) << name;
   };
-  check("IQ1_S", iq1_grid, 1);
+  check("IQ1_S", iq1_grid, 8, 8);
   check("IQ2_XXS", iq2_xxs_grid);
   check("IQ2_XS", iq2_xs_grid);
   check("IQ2_S", iq2_s_grid);

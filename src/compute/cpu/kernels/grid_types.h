@@ -81,7 +81,7 @@ HEARTH_INLINE Ints sixteen_nibbles(const void* from) {
 }
 
 /// The shift of 1/8 belongs to a whole group, so it is a part of the offset.
-struct Iq1S : QuantizedType<BlockIq1S, 32, 2> {
+struct Iq1S : QuantizedType<BlockIq1S, 32, 16> {
   alignas(64) uint16_t indices[32];
 
   HEARTH_INLINE static Factors<32> factors(Blocks<Block> b) {
@@ -90,7 +90,8 @@ struct Iq1S : QuantizedType<BlockIq1S, 32, 2> {
     const Ints high = bits_of(load_bf16(twice));  // each word at the top of a lane
     const Ints shift = (high & splat(INT32_MIN)) ^ bits_of(splat(0.125F));
     const Floats offsets = load(&shift) - splat(1.0F);
-    return {odd_multiples(b[0].d, high >> 28 & splat(7)) * keep_lanes(offsets, 8, lanes, 1)};
+    const Floats scales = odd_multiples(b[0].d, high >> 28 & splat(7));
+    return {scales * keep_lanes(offsets, lanes / 2, lanes, 0.125F)};
   }
   HEARTH_INLINE void prepare(Blocks<Block> b) {
     constexpr auto position = [](int i) { return i / 4 * 16 + i % 4 * 3; };
@@ -102,7 +103,7 @@ struct Iq1S : QuantizedType<BlockIq1S, 32, 2> {
   }
 };
 
-/// Each entry has a shift of its own, so the codes count eighths: 8 (value + 1) + 0 or 2.
+/// Each entry has a shift of its own, so it is a part of the code: 0 for -1/8 and 2 for 1/8.
 struct Iq1M : QuantizedType<BlockIq1M, 16, 18> {
   alignas(64) uint16_t indices[32];
   alignas(64) uint16_t shifts[32];
@@ -123,7 +124,7 @@ struct Iq1M : QuantizedType<BlockIq1M, 16, 18> {
   template <int Step>
   HEARTH_INLINE Ints codes(Blocks<Block> /*b*/) const {
     const Ints own_entry = constant<uint8_t, [](int byte) { return byte / 8 * 2; }>();
-    return grid_entries<Step>(iq1_grid, indices) << 3 |
+    return grid_entries<Step>(iq1_grid, indices) |
            look_up(read<Words4>(shifts + 8 * Step), own_entry);
   }
 };

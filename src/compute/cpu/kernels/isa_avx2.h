@@ -148,20 +148,20 @@ HEARTH_INLINE Ints narrow_twice(Ints x) {
   return {bytes, bytes};
 }
 
-// A broadcast is only a load, and a blend runs on any port. Insertions and gathers are slower.
-template <int Width, int First = 0, int Count = register_bytes / Width, class Address>
+// On Zen 3 these insertions beat broadcasts with blends.
+template <int Width, class Address>
 HEARTH_INLINE IntRegister join(Address address) {
-  if constexpr (Count > 1) {
-    constexpr int half = Count / 2;
-    constexpr int later_lanes = 0xFF << (First + half) * Width / 4 & 0xFF;
-    const auto earlier = __m256i(join<Width, First, half>(address));
-    const auto later = __m256i(join<Width, First + half, half>(address));
-    return IntRegister(_mm256_blend_epi32(earlier, later, later_lanes));
-  } else if constexpr (Width == 8) {
-    return IntRegister(_mm256_set1_epi64x(read<int64_t>(address(First))));
-  } else {
-    return IntRegister(_mm256_set1_epi32(read<int32_t>(address(First))));
-  }
+  const auto half = [&](int first) HEARTH_INLINE_LAMBDA {
+    if constexpr (Width == 8) {
+      return _mm_set_epi64x(read<int64_t>(address(first + 1)), read<int64_t>(address(first)));
+    } else {
+      __m128i pieces = _mm_cvtsi32_si128(read<int32_t>(address(first)));
+      pieces = _mm_insert_epi32(pieces, read<int32_t>(address(first + 1)), 1);
+      pieces = _mm_insert_epi32(pieces, read<int32_t>(address(first + 2)), 2);
+      return _mm_insert_epi32(pieces, read<int32_t>(address(first + 3)), 3);
+    }
+  };
+  return IntRegister(_mm256_set_m128i(half(16 / Width), half(0)));
 }
 
 HEARTH_INLINE Ints add_or_subtract(uint8_t base, Ints bytes, const uint8_t* bits) {

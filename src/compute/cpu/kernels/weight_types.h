@@ -36,9 +36,10 @@ constexpr int code_range() {
   if (Type::max_code == signed_codes) return signed_codes;
   constexpr int steps = Type::group / 4;
   if (dot_run(255) >= steps) return 255;
-  int range = 127;
-  while (range / 2 >= Type::max_code && dot_run(range) < steps) range /= 2;
-  return range;
+  for (const int range : {16, 32, 64}) {
+    if (Type::max_code <= range && dot_run(2 * range) < steps) return range;
+  }
+  return 127;
 }
 
 /// The last `count` items of a row, fewer than a vector, followed by zeros.
