@@ -19,14 +19,15 @@
 
 namespace hearth::emulation {
 
-/// Converts each of sixteen lanes from In to Out.
+/// Converts each lane from In to Out.
 template <class Result, class Out, class In, class Vector, class Convert>
 [[gnu::noinline]] Result convert_lanes(Vector x, Convert convert) {
-  In in[16];
-  Out out[16];
-  static_assert(sizeof in == sizeof x && sizeof out == sizeof(Result));
+  constexpr int count = sizeof x / sizeof(In);
+  In in[count];
+  Out out[count];
+  static_assert(sizeof out == sizeof(Result));
   std::memcpy(in, &x, sizeof in);
-  for (int i = 0; i < 16; ++i) out[i] = static_cast<Out>(convert(in[i]));
+  for (int i = 0; i < count; ++i) out[i] = static_cast<Out>(convert(in[i]));
   return std::bit_cast<Result>(out);
 }
 
@@ -74,6 +75,7 @@ inline uint32_t round_to_bf16(float x) {
 #define _mm512_fmadd_ps emulation::fused_multiply_add
 #define _mm512_dpbf16_ps emulation::add_bf16_products
 #define _mm512_cvtepi8_epi32 emulation::convert_lanes<__m512i, int32_t, int8_t>
+#define _mm512_cvtepu8_epi16 emulation::convert_lanes<__m512i, int16_t, uint8_t>
 #define _mm512_cvtepu16_epi32 emulation::convert_lanes<__m512i, int32_t, uint16_t>
 #define _mm512_cvtepi32_epi8 emulation::convert_lanes<__m128i, int8_t, int32_t>
 #undef _mm512_cvtepi32_epi16

@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "formats/codec.h"
 #include "support/loaded_model.h"
 #include "text/tokenizer.h"
 
@@ -79,6 +80,24 @@ TEST(Convert, WritesTheSameBytesOnAnyNumberOfThreadsAndFromItsOwnOutput) {
   const fs::path file = converted(folder, "q4_k_m");
   EXPECT_TRUE(bytes_in(converted(folder, "q4_k_m", 3)) == bytes_in(file));
   EXPECT_TRUE(bytes_in(converted(file, "q4_k_m")) == bytes_in(file));
+}
+
+TEST(Convert, DecodesTheTypesThatItCannotWrite) {
+  const TempDir dir;
+  Gguf file = read_gguf(converted(TinyModel("qwen3moe").write(dir.path() / "model"), "f16"));
+  StoredTensor& table = file.tensors.at("token_embd.weight");
+  for (const DType type : {Q2_K, IQ1_M, IQ3_S, MXFP4}) {
+    table.type = type;
+    table.data = Region(std::vector(byte_size(type, table.shape.count()), std::byte{0x35}));
+    const fs::path source = dir.path() / info(type).name;
+    write_gguf(source, file.metadata, file.tensors);
+    std::vector<float> weights(table.shape.count());
+    decode(type, table.data.bytes(), weights);
+    const TensorTable result = read_gguf(converted(source, "f32")).tensors;
+    EXPECT_TRUE(std::ranges::equal(result.at("token_embd.weight").data.bytes(),
+                                   std::as_bytes(std::span(weights))))
+        << info(type).name;
+  }
 }
 
 TEST(Convert, KeepsTheTokenizer) {

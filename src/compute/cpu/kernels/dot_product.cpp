@@ -193,7 +193,7 @@ template <int Height>
 
 template <int Height>
 void dots(const Product& p, int first_row) {
-  with_type(p.type, [&]<class Type>(Type) {
+  with_type(p.type, [&]<class Type>(const Type&) {
     if constexpr (!Quantized<Type>) {
       float_dots<Type, Height>(p, first_row);
     } else if (p.form != Form::Quantized) {

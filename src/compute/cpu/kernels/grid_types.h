@@ -21,6 +21,7 @@ HEARTH_INLINE Ints grid_entries(const Grid<Entries, Width>& grid, Index index) {
   return result;
 }
 
+/// For step Step of a span whose indices lie in one array.
 template <int Step, int Entries, int Width, class Index>
 HEARTH_INLINE Ints grid_entries(const Grid<Entries, Width>& grid, const Index* indices) {
   return grid_entries(grid,
@@ -80,6 +81,11 @@ HEARTH_INLINE Ints sixteen_nibbles(const void* from) {
   return sixteen_fields<4, [](int i) { return 4 * i; }>(from);
 }
 
+/// IQ1 packs four fields of 3 bits in each word of 16.
+constexpr int iq1_position(int field) {
+  return field / 4 * 16 + field % 4 * 3;
+}
+
 /// The shift of 1/8 belongs to a whole group, so it is a part of the offset.
 struct Iq1S : QuantizedType<BlockIq1S, 32, 16> {
   alignas(64) uint16_t indices[32];
@@ -88,14 +94,16 @@ struct Iq1S : QuantizedType<BlockIq1S, 32, 16> {
     const auto words = read<Halves8>(b[0].high);
     const Halves8 twice[2] = {words, words};
     const Ints high = bits_of(load_bf16(twice));  // each word at the top of a lane
-    const Ints shift = (high & splat(INT32_MIN)) ^ bits_of(splat(0.125F));
-    const Floats offsets = load(&shift) - splat(1.0F);
+    const auto offset = [](IntRegister word) {
+      return word < 0 ? -1.125F : -0.875F - FloatRegister{};
+    };
+    const Floats offsets = each(offset, high);
     const Floats scales = odd_multiples(b[0].d, high >> 28 & splat(7));
     return {scales * keep_lanes(offsets, lanes / 2, lanes, 0.125F)};
   }
   HEARTH_INLINE void prepare(Blocks<Block> b) {
-    constexpr auto position = [](int i) { return i / 4 * 16 + i % 4 * 3; };
-    store(indices, load_as_u16(b[0].indices) | high_bytes<3, position>(read<Words4>(b[0].high)));
+    store(indices,
+          load_as_u16(b[0].indices) | high_bytes<3, iq1_position>(read<Words4>(b[0].high)));
   }
   template <int Step>
   HEARTH_INLINE Ints codes(Blocks<Block> /*b*/) const {
@@ -112,8 +120,7 @@ struct Iq1M : QuantizedType<BlockIq1M, 16, 18> {
     // The product gathers the top nibbles of the four words in the top word.
     const uint64_t nibbles = read<uint64_t>(b[0].scales) >> 12 & 0x000F000F000F000F;
     const auto d = static_cast<uint16_t>(nibbles * 0x0001001001001000 >> 48);
-    constexpr auto position = [](int i) { return i / 4 * 16 + i % 4 * 3; };
-    return centred_factors<16, 9>(odd_multiples(d, sixteen_fields<3, position>(b[0].scales)),
+    return centred_factors<16, 9>(odd_multiples(d, sixteen_fields<3, iq1_position>(b[0].scales)),
                                   0.125F);
   }
   HEARTH_INLINE void prepare(Blocks<Block> b) {

@@ -54,7 +54,8 @@ constexpr int place_of_half(int group) {
   return place_of_run(2 * group + Half);
 }
 
-/// The dot product of each group of a span, in order. Eight groups leave the upper lanes undefined.
+/// The dot product of each group of a span, in order. With groups of 32, only the lower lanes
+/// count.
 template <int Group, int MaxCode>
 HEARTH_INLINE Ints group_dots(const Ints (&codes)[4], const int8_t* activations) {
   const auto products = [&](int i) HEARTH_INLINE_LAMBDA {

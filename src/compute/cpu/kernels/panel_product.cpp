@@ -48,7 +48,7 @@ void panel_product(const Product& product) {
 #ifdef HEARTH_BF16_PRODUCT
   if (product.form == Form::Bf16) return multiply_by_panels<Bf16Panel>(product);
 #endif
-  with_type(product.type, [&]<class Type>(Type) {
+  with_type(product.type, [&]<class Type>(const Type&) {
     if constexpr (Quantized<Type>) {
       multiply_by_panels<IntegerPanel<Type::group, code_range<Type>()>>(product);
     }

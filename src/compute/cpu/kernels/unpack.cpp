@@ -49,7 +49,7 @@ void decode_floats(const std::byte* items, int count, float* out) {
 }  // namespace
 
 Unpacker unpacker_of(DType type) {
-  return with_type(type, []<class Type>(Type) {
+  return with_type(type, []<class Type>(const Type&) {
     if constexpr (Quantized<Type>) {
       return Unpacker{Type::group, Type::max_code, unpack<Type>};
     } else {
@@ -59,7 +59,7 @@ Unpacker unpacker_of(DType type) {
 }
 
 void decode_part(DType type, const std::byte* row, int first, int count, float* out) {
-  with_type(type, [&]<class Type>(Type) {
+  with_type(type, [&]<class Type>(const Type&) {
     if constexpr (Quantized<Type>) {
       decode_quantized(unpacker_of(type), row, first, first + count, out);
     } else {
