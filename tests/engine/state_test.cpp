@@ -34,11 +34,8 @@ class Draft : public OnEveryDevice {};
 TEST_P(Draft, ThatIsRejectedLeavesNoTraceInLaterLogits) {
   constexpr int depth = 700;  // the ring has wrapped, and the drafts cross into a new page
   const std::vector<Token> tokens = tiny_tokens(depth + 40);
-  std::vector<NarrowLayer> layers{ring_layer(24), paged_layer};
-  // The reference rounds a cell only at the end of a call, so its last bit depends on the cuts.
-  if (GetParam().name != "reference") layers.push_back(fixed_layer);
   for (const DeviceOptions& where : at_each_precision(GetParam())) {
-    LoadedModel loaded(narrow_model(layers), where, {.sequences = 2});
+    LoadedModel loaded(narrow_model(every_kind), where, {.sequences = 2});
     Engine& engine = loaded.engine;
     const auto plain = engine.open_sequence();
     engine.read(*plain, std::span(tokens).first(depth), loaded.progress);

@@ -7,7 +7,9 @@
 namespace hearth::reference {
 namespace {
 
-/// One value head of one sequence, token by token. The matrix stays in float64 for a whole call.
+/// One value head of one sequence, token by token. In a prompt the matrix stays in float64 for the
+/// whole call. In decoding it is stored after each token, or a row would depend on its step's
+/// others.
 class Recurrence {
  public:
   Recurrence(const DeltaNet& op, int head)
@@ -119,6 +121,8 @@ class Recurrence {
       const double delta = beta * (v[value] - kept * dot(column, k));
       for (int key = 0; key < size; ++key) column[key] = kept * column[key] + k[key] * delta;
       out.push_back(dot(column, q) / std::sqrt(size));
+      if (op_.qkv.count > max_decoding_rows) continue;
+      for (double& item : column) item = static_cast<float>(item);
     }
     return out;
   }
