@@ -1,0 +1,268 @@
+"""The tensors and settings of real models."""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+
+from synth.tensors import Format, Tensor
+from synth.writer import Value
+
+BRANCH_GAIN = 0.25  # keeps the token visible in the residual stream, so routing spreads
+LOGIT_STD = 2.0
+CHAT_TEMPLATE = (
+    "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
+    "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
+)
+
+
+@dataclass(frozen=True)
+class Mix:
+    """A quantisation mix: the usual format, and the one for sensitive tensors."""
+
+    file_type: int
+    base: Format
+    fine: Format
+
+
+@dataclass(frozen=True)
+class Model:
+    arch: str
+    pre_tokenizer: str
+    layers: int
+    hidden: int
+    ffn: int  # per expert, and of the shared expert, in a mixture of experts
+    heads: int
+    kv_heads: int
+    head_dim: int
+    rope_dim: int
+    rope_base: float
+    vocab: int
+    context: int
+    norm_eps: float = 1e-6
+    tied_output: bool = False
+    experts: int = 0
+    experts_used: int = 0
+    router_skew: float = 0.0
+    attention_interval: int = 1  # the other layers are Gated DeltaNet
+    delta_key_heads: int = 0
+    delta_value_heads: int = 0
+    delta_head_dim: int = 0
+    delta_conv: int = 0
+    window: int = 0  # of the layers that slide; which those are follows from the architecture
+
+
+MIXES = {
+    "q4_k_m": Mix(15, Format.Q4_K, Format.Q6_K),
+    **{fmt.name.lower(): Mix(fmt.file_type, fmt, fmt) for fmt in Format},
+}
+
+# fmt: off
+PRESETS = {
+    "llama-1b": Model(
+        "llama", "llama-bpe", layers=16, hidden=2048, ffn=8192, heads=32, kv_heads=8,
+        head_dim=64, rope_dim=64, rope_base=5e5, vocab=128256, context=131072,
+        norm_eps=1e-5, tied_output=True,
+    ),
+    "qwen3-8b": Model(
+        "qwen3", "qwen2", layers=36, hidden=4096, ffn=12288, heads=32, kv_heads=8,
+        head_dim=128, rope_dim=128, rope_base=1e6, vocab=151936, context=40960,
+    ),
+    "qwen35moe-35b": Model(
+        "qwen35moe", "qwen35", layers=40, hidden=2048, ffn=512, heads=16, kv_heads=2,
+        head_dim=256, rope_dim=64, rope_base=1e7, vocab=248320, context=262144,
+        experts=256, experts_used=8, attention_interval=4,
+        delta_key_heads=16, delta_value_heads=32, delta_head_dim=128, delta_conv=4,
+    ),
+    "gemma3-4b": Model(
+        "gemma3", "gpt-2", layers=34, hidden=2560, ffn=10240, heads=8, kv_heads=4,
+        head_dim=256, rope_dim=256, rope_base=1e6, vocab=262144, context=131072,
+        tied_output=True, window=1024,
+    ),
+    "gpt-oss-20b": Model(
+        "gpt-oss", "gpt-4o", layers=24, hidden=2880, ffn=2880, heads=64, kv_heads=8,
+        head_dim=64, rope_dim=64, rope_base=1.5e5, vocab=201088, context=131072,
+        norm_eps=1e-5, experts=32, experts_used=4, window=128,
+    ),
+}
+# fmt: on
+
+
+def matrix(name: str, fmt: Format, *shape: int, gain: float = 1.0) -> Tensor:
+    """A projection that multiplies its input's magnitude by about `gain`."""
+    return Tensor(f"{name}.weight", shape, fmt, gain / math.sqrt(shape[0]))
+
+
+def norm(name: str, size: int) -> Tensor:
+    return Tensor(f"{name}.weight", (size,), Format.F32, std=0.05, mean=1.0)
+
+
+def with_biases(tensors: Iterable[Tensor]) -> Iterator[Tensor]:
+    for tensor in tensors:
+        yield tensor
+        yield Tensor(tensor.name.replace(".weight", ".bias"), tensor.shape[1:], Format.F32, 0.05)
+
+
+def attention_tensors(m: Model, base: Format, value: Format) -> Iterator[Tensor]:
+    q_dim, kv_dim = m.heads * m.head_dim, m.kv_heads * m.head_dim
+    gated = m.arch == "qwen35moe"  # the query projection also yields an output gate
+    yield matrix("attn_q", base, m.hidden, 2 * q_dim if gated else q_dim)
+    yield matrix("attn_k", base, m.hidden, kv_dim)
+    yield matrix("attn_v", value, m.hidden, kv_dim)
+    yield matrix("attn_output", base, q_dim, m.hidden, gain=BRANCH_GAIN)
+    if m.arch not in ("llama", "gpt-oss"):
+        yield norm("attn_q_norm", m.head_dim)
+        yield norm("attn_k_norm", m.head_dim)
+
+
+def delta_net_tensors(m: Model, base: Format, value: Format) -> Iterator[Tensor]:
+    heads = m.delta_value_heads
+    v_dim = heads * m.delta_head_dim
+    qkv_dim = 2 * m.delta_key_heads * m.delta_head_dim + v_dim
+    yield matrix("attn_qkv", value, m.hidden, qkv_dim)
+    yield matrix("attn_gate", base, m.hidden, v_dim)
+    yield matrix("ssm_conv1d", Format.F32, m.delta_conv, qkv_dim)
+    yield matrix("ssm_alpha", base, m.hidden, heads)
+    yield matrix("ssm_beta", base, m.hidden, heads)
+    yield Tensor("ssm_dt.bias", (heads,), Format.F32, std=0.5, mean=-2.0)
+    yield Tensor("ssm_a", (heads,), Format.F32, std=0.3, mean=-1.0)  # < 0: state decays
+    yield norm("ssm_norm", m.delta_head_dim)
+    yield matrix("ssm_out", base, v_dim, m.hidden, gain=BRANCH_GAIN)
+
+
+def ffn_tensors(
+    m: Model, base: Format, down: Format, suffix: str = "", *experts: int
+) -> Iterator[Tensor]:
+    yield matrix(f"ffn_gate{suffix}", base, m.hidden, m.ffn, *experts)
+    yield matrix(f"ffn_up{suffix}", base, m.hidden, m.ffn, *experts)
+    yield matrix(f"ffn_down{suffix}", down, m.ffn, m.hidden, *experts, gain=BRANCH_GAIN)
+
+
+def gpt_oss_tensors(m: Model, base: Format) -> Iterator[Tensor]:
+    """Its experts were published in MXFP4, and every file keeps them so."""
+    yield norm("attn_norm", m.hidden)
+    yield from with_biases(attention_tensors(m, base, base))
+    yield Tensor("attn_sinks.weight", (m.heads,), Format.F32, std=1.0)
+    yield norm("post_attention_norm", m.hidden)
+    router = matrix("ffn_gate_inp", Format.F32, m.hidden, m.experts)
+    yield from with_biases([replace(router, row_skew=m.router_skew)])
+    yield from with_biases(ffn_tensors(m, Format.MXFP4, Format.MXFP4, "_exps", m.experts))
+
+
+def layer_tensors(m: Model, mix: Mix, layer: int) -> Iterator[Tensor]:
+    if m.arch == "gpt-oss":
+        yield from gpt_oss_tensors(m, mix.base)
+        return
+    # Q4_K_M spends more bits on the value and down projections of the first and last
+    # eighth of the layers, and of every third layer in between.
+    first, last = m.layers // 8, 7 * m.layers // 8
+    more_bits = not first <= layer < last or (layer - first) % 3 == 2
+    sensitive = mix.fine if more_bits else mix.base
+
+    yield norm("attn_norm", m.hidden)
+    if (layer + 1) % m.attention_interval == 0:
+        yield from attention_tensors(m, mix.base, sensitive)
+    else:
+        yield from delta_net_tensors(m, mix.base, sensitive)
+    if m.experts:
+        yield norm("post_attention_norm", m.hidden)
+        router = matrix("ffn_gate_inp", Format.F32, m.hidden, m.experts)
+        yield replace(router, row_skew=m.router_skew)
+        yield from ffn_tensors(m, mix.base, sensitive, "_exps", m.experts)
+        yield matrix("ffn_gate_inp_shexp", Format.F32, m.hidden)
+        yield from ffn_tensors(m, mix.base, sensitive, "_shexp")
+    else:
+        yield norm("ffn_norm", m.hidden)
+        yield from ffn_tensors(m, mix.base, sensitive)
+    if m.arch == "gemma3":
+        yield norm("post_attention_norm", m.hidden)
+        yield norm("post_ffw_norm", m.hidden)
+
+
+def model_tensors(m: Model, mix: Mix) -> Iterator[Tensor]:
+    table = (m.hidden, m.vocab)
+    yield Tensor("token_embd.weight", table, mix.fine if m.tied_output else mix.base, 1.0)
+    for layer in range(m.layers):
+        for tensor in layer_tensors(m, mix, layer):
+            yield replace(tensor, name=f"blk.{layer}.{tensor.name}")
+    # Zero-mean gains stop a tied output matrix from always predicting the input token.
+    yield matrix("output_norm", Format.F32, m.hidden, gain=LOGIT_STD)
+    if not m.tied_output:
+        yield Tensor("output.weight", table, mix.fine, 1.0)
+
+
+def bytes_per_token(m: Model, tensors: list[Tensor]) -> int:
+    """Weight bytes that decoding one token reads (no KV cache, no recurrent state)."""
+    total = 0
+    for tensor in tensors:
+        if "_exps." in tensor.name:
+            total += tensor.size * m.experts_used // m.experts
+        elif tensor.name != "token_embd.weight" or m.tied_output:
+            total += tensor.size
+    return total
+
+
+def tokenizer_metadata(m: Model) -> dict[str, Value]:
+    """Byte-level BPE: 256 bytes, a few merges, filler words, then control tokens."""
+    printable = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
+    tokens = [chr(code) for code in [*printable, *range(256, 512 - len(printable))]]
+    space = "\u0120"
+    merges = [f"{space} t", "h e", f"{space}t he", "i n"]
+    tokens += [merge.replace(" ", "") for merge in merges]
+    controls = ["<|im_start|>", "<|im_end|>", "<|begin_of_text|>", "<|endoftext|>"]
+    tokens += [f"{space}w{index}" for index in range(len(tokens), m.vocab - len(controls))]
+    normal, control = 1, 3
+    return {
+        "tokenizer.ggml.model": "gpt2",
+        "tokenizer.ggml.pre": m.pre_tokenizer,
+        "tokenizer.ggml.tokens": [*tokens, *controls],
+        "tokenizer.ggml.token_type": [normal] * len(tokens) + [control] * len(controls),
+        "tokenizer.ggml.merges": merges,
+        "tokenizer.ggml.bos_token_id": m.vocab - 2,
+        "tokenizer.ggml.eos_token_id": m.vocab - 1,
+        "tokenizer.ggml.add_bos_token": m.arch == "llama",
+        "tokenizer.chat_template": CHAT_TEMPLATE,
+    }
+
+
+def model_metadata(name: str, m: Model, mix: Mix) -> dict[str, Value]:
+    shape: dict[str, Value] = {
+        "block_count": m.layers,
+        "context_length": m.context,
+        "embedding_length": m.hidden,
+        "attention.head_count": m.heads,
+        "attention.head_count_kv": m.kv_heads,
+        "attention.key_length": m.head_dim,
+        "attention.value_length": m.head_dim,
+        "attention.layer_norm_rms_epsilon": m.norm_eps,
+        "rope.dimension_count": m.rope_dim,
+        "rope.freq_base": m.rope_base,
+    }
+    if m.experts:
+        shape |= {
+            "expert_count": m.experts,
+            "expert_used_count": m.experts_used,
+            "expert_feed_forward_length": m.ffn,
+        }
+    else:
+        shape["feed_forward_length"] = m.ffn
+    if m.window:
+        shape["attention.sliding_window"] = m.window
+    if m.arch == "qwen35moe":
+        shape |= {
+            "expert_shared_feed_forward_length": m.ffn,
+            "rope.dimension_sections": [11, 11, 10, 0],
+            "full_attention_interval": m.attention_interval,
+            "ssm.conv_kernel": m.delta_conv,
+            "ssm.state_size": m.delta_head_dim,
+            "ssm.group_count": m.delta_key_heads,
+            "ssm.time_step_rank": m.delta_value_heads,
+            "ssm.inner_size": m.delta_value_heads * m.delta_head_dim,
+        }
+    return {
+        "general.architecture": m.arch,
+        "general.name": f"{name} (random weights)",
+        "general.file_type": mix.file_type,
+        "general.quantization_version": 2,
+        **{f"{m.arch}.{key}": value for key, value in shape.items()},
+        **tokenizer_metadata(m),
+    }
