@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <charconv>
 
 #include "base/error.h"
@@ -43,11 +44,24 @@ class DenseAndExperts {
   ScratchId part_;
 };
 
+bool layer_slides(const Settings& settings) {
+  return settings.layer_is(window_pattern, window_pattern, Gemma::global_interval);
+}
+
+/// llama.cpp's converter has no key for this, and only leaves the tensors out.
+bool global_keys_are_values(ManifestBuilder& builder) {
+  const std::vector<bool> has_values =
+      builder.each_layer([&] { return !layer_slides(builder) && builder.has("attn_v.weight"); });
+  return builder.flag("attention.k_eq_v", std::ranges::count(has_values, true) == 0);
+}
+
 class Gemma4 final : public Gemma {
  public:
   explicit Gemma4(ManifestBuilder& builder)
       : Gemma(builder, Rope(builder, head_size_of(builder), {.needs_divisors = true}),
-              Rope::local(builder, head_size_of(builder, "_swa"))) {
+              Rope::local(builder, head_size_of(builder, "_swa"))),
+        window_(builder.size("attention.sliding_window", INT32_MAX)),
+        keys_as_values_(global_keys_are_values(builder)) {
     constexpr int max_input_size = 1 << 12;
     builder.require({window_pattern});
     builder.allow_only("attention.scale", {0, 1});
@@ -85,22 +99,18 @@ class Gemma4 final : public Gemma {
   /// The latest of each kind.
   struct Caches {
     SlotId sliding, global;
-    bool keys_as_values = false;  // in the global layers
   };
 
   Attention make_attention(ManifestBuilder& builder, Caches& caches) const {
     const int layers = builder.manifest.layers;
-    const bool slides = builder.layer_is(window_pattern, window_pattern, global_interval);
-    const int window = slides ? builder.size("attention.sliding_window", INT32_MAX) : 0;
+    const bool slides = layer_slides(builder);
+    const int window = slides ? window_ : 0;
     const bool borrows =
         builder.layer >= layers - builder.size_or_zero("attention.shared_kv_layers", layers);
     SlotId& cache = slides ? caches.sliding : caches.global;
     if (borrows && !cache)
       builder.refuse(
           fmt::format("layer {} has no earlier keys and values to share", builder.layer));
-    // llama.cpp's converter has no key for this, and only leaves the tensors out.
-    if (!slides && !cache)
-      caches.keys_as_values = builder.flag("attention.k_eq_v", !builder.has("attn_v.weight"));
 
     Attention attention(builder, {.rope = rope_for(window),
                                   .window = window,
@@ -108,7 +118,7 @@ class Gemma4 final : public Gemma {
                                   .scale = 1,
                                   .head_norms = true,
                                   .value_norm = true,
-                                  .keys_as_values = !slides && caches.keys_as_values,
+                                  .keys_as_values = !slides && keys_as_values_,
                                   .borrowed_cache = borrows ? cache : SlotId{}});
     cache = attention.cache();
     return attention;
@@ -127,6 +137,8 @@ class Gemma4 final : public Gemma {
     return layer;
   }
 
+  int window_;
+  bool keys_as_values_;  // in the global layers
   std::optional<PerLayerInputs> inputs_;
   std::vector<Layer> layers_;
 };

@@ -40,9 +40,11 @@ DType Mix::type_of(const WeightEntry& weight, const Manifest& manifest) const {
   }
   // gpt-oss was trained for these very blocks, so any other type is larger and no better.
   if (weight.role == Role::Experts && weight.stored.type == DType::MXFP4) return DType::MXFP4;
-  if (weight.name == "per_layer_model_proj.weight" && is_quantized(base)) return DType::BF16;
+  if (weight.name == "per_layer_model_proj.weight" && is_quantized(base)) return weight.stored.type;
   DType type = is_sensitive(weight, manifest.layers) ? sensitive : base;
-  if (weight.role == Role::Output && is_quantized(base) && base != DType::Q8_0) type = DType::Q6_K;
+  const bool like_output =
+      weight.role == Role::Output || weight.name == "per_layer_token_embd.weight";
+  if (like_output && is_quantized(base) && base != DType::Q8_0) type = DType::Q6_K;
   return fitted(type, weight.shape.columns);
 }
 

@@ -14,6 +14,7 @@ namespace {
 
 constexpr double full_turn = 2 * std::numbers::pi;
 constexpr double default_base = 10000;
+constexpr const char* global_section = "rope_parameters.full_attention.";
 constexpr std::string_view divisors_name = "rope_freqs.weight";
 
 double plain_frequency(double base, int pair, int64_t dimensions) {
@@ -98,8 +99,7 @@ void translate_yarn(const HfConfig& config, const std::string& section) {
 std::string rope_section(const Metadata& json) {
   if (json.contains("rope_scaling.rope_type") || json.contains("rope_scaling.type"))
     return "rope_scaling.";
-  const std::string global = "rope_parameters.full_attention.";
-  return json.has_prefix(global) ? global : "rope_parameters.";
+  return json.has_prefix(global_section) ? global_section : "rope_parameters.";
 }
 
 }  // namespace
@@ -164,7 +164,8 @@ void translate_rope(const HfConfig& config, int64_t head_size, const RopeDefault
   const Metadata& json = config.json;
   const std::string section = rope_section(json);
   const auto either = [&](const std::string& key) {
-    return json.contains(section + key) ? section + key : key;
+    if (json.contains(section + key)) return section + key;
+    return json.contains(global_section + key) ? global_section + key : key;
   };
   if (head_size > max_head_size) config.refuse(fmt::format("a head size of {}", head_size));
   const std::string kind_key =

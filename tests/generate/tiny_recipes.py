@@ -200,7 +200,7 @@ RECIPES = {
         "F32",
         stacked_experts=True,
     ),
-    # Its last layer is recurrent.
+    # It leaves the order of its layers to the default, and so the last is recurrent.
     "qwen35": Recipe(
         hybrid(
             "Qwen3_5",

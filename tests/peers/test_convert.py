@@ -84,7 +84,9 @@ def test_the_tiny_gpt_oss_depends_on_its_clamp(tmp_path: Path) -> None:
     assert relative_error(tiny_models.expected_logits("gpt-oss"), unclamped) > 1e-2
 
 
-@pytest.mark.parametrize("name", ["qwen3moe", "llama"])
+@pytest.mark.parametrize(
+    "name", ["qwen3moe", "llama", "qwen35", "qwen35moe", "gemma3", "gemma4", "gpt-oss-floats"]
+)
 def test_tiny_mixes_have_llama_quantize_types(
     name: str, llama_cpp: LlamaCpp, tmp_path: Path
 ) -> None:
