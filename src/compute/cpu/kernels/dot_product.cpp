@@ -23,32 +23,44 @@ constexpr size_t float_prefetch_distance = 2048;  // shared among the streams
 template <int Group, int MaxCode, int Height>
 class IntegerDots {
  public:
-  HEARTH_INLINE void add(const Ints (&codes)[4], const Floats* factors, const QuantizedSpan* x) {
+  HEARTH_INLINE void multiply(const Ints (&codes)[4], const QuantizedSpan* x) {
+    HEARTH_UNROLL for (int r = 0; r < Height; ++r) dots_[r] =
+        group_dots<Group, MaxCode>(codes, x[r].codes);
+  }
+
+  /// Adds the span that was multiplied last.
+  HEARTH_INLINE void scale(const Floats* factors, const QuantizedSpan* x) {
     HEARTH_UNROLL for (int r = 0; r < Height; ++r) {
-      const Floats dots = to_floats(group_dots<Group, MaxCode>(codes, x[r].codes));
+      const Floats dots = to_floats(dots_[r]);
       const float* x_factors = factors_of<Group>(x[r]);
       if constexpr (Group == 32) {
         // The upper lanes take the offsets.
-        sums_[r] = fma(factors[0], load(x_factors) * keep_lanes(dots, 0, lanes / 2, 1), sums_[r]);
+        sums_[r] = fma(factors[0] * load(x_factors), keep_lanes(dots, 0, lanes / 2, 1), sums_[r]);
       } else {
         sums_[r] = fma(factors[1], load(x_factors + lanes), sums_[r]);
-        sums_[r] = fma(factors[0], load(x_factors) * dots, sums_[r]);
+        sums_[r] = fma(factors[0] * load(x_factors), dots, sums_[r]);
       }
     }
   }
 
-  HEARTH_INLINE void store_totals(float* out, int stride) const {
+  HEARTH_INLINE void take_totals(float* out, int stride) {
     constexpr int used = MaxCode == signed_codes ? lanes / 2 : lanes;
     HEARTH_UNROLL for (int r = 0; r < Height; ++r) {
       out[r * stride] = sum_lanes(keep_lanes(sums_[r], 0, used, 0));
+      sums_[r] = {};
     }
   }
 
  private:
+  Ints dots_[Height] = {};
   Floats sums_[Height] = {};
 };
 
-/// With the type's unpacking compiled in.
+/// With the type's unpacking compiled in, for rows of at least one whole span.
+///
+/// From its load to its sum a span is a longer chain than the processor can look across. So three
+/// are in hand: one is scaled, the next multiplied and the third prepared. Rows follow each other
+/// without gaps, and this goes on from one to the next.
 template <class Type, int Height>
 [[gnu::flatten, gnu::noinline]] void integer_dots(const Product p, int first_row) {
   using Block = typename Type::Block;
@@ -57,33 +69,42 @@ template <class Type, int Height>
   const int tail_blocks = p.in.width / Block::weights % span_blocks;
   const QuantizedSpan* x_start = p.in.spans + first_row * divide_up(p.in.width, span_size);
   const auto* blocks = reinterpret_cast<const Block*>(p.weights);
-  const Block* last = blocks + (p.count * p.row_bytes / sizeof(Block) - 1);
+  const Block* last_span = blocks + (p.count * p.row_bytes / sizeof(Block) - span_blocks);
 
-  // Rows follow each other without gaps. Each span is prepared while the one before it is
-  // multiplied.
+  IntegerDots<Type::group, Type::max_code, Height> dots;
+  const QuantizedSpan* x = x_start;
   Type readers[2];
   int turn = 0;
+  const auto multiply = [&](int count) HEARTH_INLINE_LAMBDA {
+    prefetch(blocks, prefetch_distance, span_blocks * sizeof(Block));
+    readers[turn ^ 1].prepare({min(blocks + count, last_span)});
+    Ints codes[4] = {};
+    for_constant<4>([&]<int Step>() HEARTH_INLINE_LAMBDA {
+      if (64 * Step < count * Block::weights)
+        codes[Step] = readers[turn].template codes<Step>({blocks, count - 1});
+    });
+    dots.multiply(codes, x);
+    turn ^= 1;
+  };
+  const auto advance = [&](int count, int next_count, bool ends_row) HEARTH_INLINE_LAMBDA {
+    dots.scale(Type::factors({blocks, count - 1}).vector, x);
+    // After the last row comes a span that is never scaled.
+    blocks = ends_row ? min(blocks + count, last_span) : blocks + count;
+    x = ends_row ? x_start : x + token_tile;
+    multiply(next_count);
+  };
+
   readers[turn].prepare({blocks});
+  multiply(span_blocks);
   for (int i = 0; i < p.count; ++i) {
-    IntegerDots<Type::group, Type::max_code, Height> dots;
-    const QuantizedSpan* x = x_start;
-    const auto add = [&](int count) HEARTH_INLINE_LAMBDA {
-      const Blocks<Block> span{blocks, count - 1};
-      prefetch(blocks, prefetch_distance, span_blocks * sizeof(Block));
-      blocks += count;
-      readers[turn ^ 1].prepare({min(blocks, last)});
-      const auto factors = Type::factors(span);
-      Ints codes[4] = {};
-      for_constant<4>([&]<int Step>() HEARTH_INLINE_LAMBDA {
-        if (64 * Step < count * Block::weights)
-          codes[Step] = readers[turn].template codes<Step>(span);
-      });
-      dots.add(codes, factors.vector, x);
-      turn ^= 1;
-    };
-    for (int span = 0; span < whole_spans; ++span, x += token_tile) add(span_blocks);
-    if (tail_blocks > 0) add(tail_blocks);
-    dots.store_totals(p.out + first_row * p.out_stride + i, p.out_stride);
+    for (int span = 1; span < whole_spans; ++span) advance(span_blocks, span_blocks, false);
+    if (tail_blocks > 0) {
+      advance(span_blocks, tail_blocks, false);
+      advance(tail_blocks, span_blocks, true);
+    } else {
+      advance(span_blocks, span_blocks, true);
+    }
+    dots.take_totals(p.out + first_row * p.out_stride + i, p.out_stride);
   }
 }
 
@@ -106,10 +127,11 @@ template <int Group, int MaxCode, int Height>
       }
       prefetch(row, prefetch_distance + first / batch * batch_bytes, batch_bytes);
       for (int s = 0; s < count; ++s, x += token_tile) {
-        dots.add(unpacked[s].codes, unpacked[s].factors, x);
+        dots.multiply(unpacked[s].codes, x);
+        dots.scale(unpacked[s].factors, x);
       }
     }
-    dots.store_totals(p.out + first_row * p.out_stride + i, p.out_stride);
+    dots.take_totals(p.out + first_row * p.out_stride + i, p.out_stride);
   }
 }
 
@@ -198,9 +220,11 @@ void dots(const Product& p, int first_row) {
       float_dots<Type, Height>(p, first_row);
     } else if (p.form != Form::Quantized) {
       decoded_dots<Height>(p, first_row);
-    } else if constexpr (has_own_kernel<Type, Height>) {
-      integer_dots<Type, Height>(p, first_row);
     } else {
+      if constexpr (has_own_kernel<Type, Height>) {
+        if (Type::Block::weights == span_size || p.in.width >= span_size)
+          return integer_dots<Type, Height>(p, first_row);
+      }
       unpacked_dots<Type::group, code_range<Type>(), Height>(p, first_row);
     }
   });
