@@ -26,7 +26,7 @@ int head_size_of(const ManifestBuilder& builder, const std::string& suffix) {
     fallback = builder.manifest.width / builder.size("attention.head_count", max_heads);
   const int size = builder.size(setting, max_head_size, fallback);
   if (builder.size("attention.value_length" + suffix, max_head_size, size) != size) {
-    builder.refuse("keys and values of different sizes are not implemented");
+    builder.not_implemented("keys and values of different sizes");
   }
   return size;
 }
@@ -46,8 +46,9 @@ Attention::Attention(ManifestBuilder& builder, const AttentionStyle& style)
       kv_(kv_shape(builder, heads_, style.head_size)),
       output_(builder, "attn_output", output_width(), builder.manifest.width, style.biases) {
   if (style.scale == 0) {
-    builder.allow_only("attention.scale", {0});
     style_.scale = 1 / std::sqrt(static_cast<float>(kv_.head_size));
+    const auto rounded_once = static_cast<float>(1 / std::sqrt(kv_.head_size));
+    builder.allow_only("attention.scale", {0, style_.scale, rounded_once});
   }
   add_inputs(builder);
   if (style.head_norms) q_norm_ = NormLayer::rms(builder, "attn_q_norm", kv_.head_size);

@@ -44,10 +44,13 @@ TensorTable read_language_model(const fs::path& folder) {
   return tensors;
 }
 
-/// A multimodal model keeps the language model's settings under `text_config`.
-Metadata text_config_of(const Metadata& config) {
+/// A multimodal model keeps the language model's settings under `text_config`. In a language model
+/// that was cut out of one, that key is a leftover.
+Metadata text_config_of(const Metadata& config, const Family& family) {
   constexpr std::string_view prefix = "text_config.";
-  if (!config.has_prefix(prefix)) return config;
+  const bool is_multimodal =
+      std::ranges::count(family.hf_model_types, config.string("model_type") + "_text") > 0;
+  if (!is_multimodal || !config.has_prefix(prefix)) return config;
   Metadata text(config.origin());
   for (const auto& [key, value] : config.entries()) {
     if (key.starts_with(prefix)) text.set(key.substr(prefix.size()), value);
@@ -58,11 +61,20 @@ Metadata text_config_of(const Metadata& config) {
   return text;
 }
 
-void refuse_foreign_quantization(const Metadata& config) {
+/// Merging an adapter into quantized weights saves floats, and may keep the old configuration.
+/// These methods all store other types, so that case is plain to see.
+bool was_dequantized(std::string_view method, const TensorTable& tensors) {
+  constexpr std::array methods{"bitsandbytes", "gptq", "awq", "fp8"};
+  return std::ranges::count(methods, method) > 0 &&
+         std::ranges::all_of(tensors,
+                             [](const auto& tensor) { return tensor.second.type.has_value(); });
+}
+
+void refuse_foreign_quantization(const Metadata& config, const TensorTable& tensors) {
   if (!config.has_prefix("quantization_config.")) return;
   const std::string method =
       config.find_string("quantization_config.quant_method").value_or("unnamed");
-  if (method == "mxfp4") return;
+  if (method == "mxfp4" || was_dequantized(method, tensors)) return;
   fail(
       "{} has a quantization_config of the kind '{}', which Hearth does not read; use the model's "
       "BF16 version or a GGUF of it",
@@ -83,10 +95,11 @@ Checkpoint Checkpoint::open(const fs::path& path) {
   }
   const Metadata config = Metadata::from_json_file(path / "config.json");
   const Family& family = family_of_config(config);
-  const Metadata text_config = text_config_of(config);
-  for (const Metadata* part : {&config, &text_config}) refuse_foreign_quantization(*part);
+  const Metadata text_config = text_config_of(config, family);
   Checkpoint checkpoint{path, true, std::string(family.name), Metadata(config.origin()),
                         read_language_model(path)};
+  for (const Metadata* part : {&config, &text_config})
+    refuse_foreign_quantization(*part, checkpoint.tensors);
   checkpoint.metadata.set_string("general.architecture", checkpoint.architecture);
   const HfConfig settings(text_config, checkpoint);
   settings.require_flag("is_causal", true);
@@ -97,6 +110,11 @@ Checkpoint Checkpoint::open(const fs::path& path) {
 
 Vocabulary Checkpoint::vocabulary() const {
   return is_folder ? vocabulary_from_folder(path) : vocabulary_from_gguf(metadata);
+}
+
+bool Checkpoint::has_tensors_under(std::string_view prefix) const {
+  const auto next = tensors.lower_bound(prefix);
+  return next != tensors.end() && next->first.starts_with(prefix);
 }
 
 }  // namespace hearth

@@ -24,6 +24,8 @@ struct Checkpoint {
   static Checkpoint open(const std::filesystem::path& path);
 
   Vocabulary vocabulary() const;
+  /// Whether any tensor's name starts with this.
+  bool has_tensors_under(std::string_view prefix) const;
 
   /// The GGUF key of one of the architecture's settings: "block_count" gives "llama.block_count".
   std::string key(std::string_view setting) const {

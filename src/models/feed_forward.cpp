@@ -33,6 +33,7 @@ void FeedForward::operator()(const Pass& pass, const Norm& norm, const Target& t
 MixtureOfExperts::MixtureOfExperts(ManifestBuilder& builder, const MixtureStyle& style)
     : style_(style), renormalize_(builder.flag("expert_weights_norm", true)) {
   Manifest& manifest = builder.manifest;
+  builder.allow_only("leading_dense_block_count", {0});
   const int layer = std::exchange(builder.layer, -1);  // all layers must agree on these two
   manifest.experts = builder.size("expert_count", max_experts);
   manifest.experts_used =
@@ -46,6 +47,10 @@ MixtureOfExperts::MixtureOfExperts(ManifestBuilder& builder, const MixtureStyle&
 
 void MixtureOfExperts::add_router(ManifestBuilder& builder) {
   const Manifest& manifest = builder.manifest;
+  builder.allow_only("router_logit_softcapping", {0});
+  builder.allow_only("expert_gating_func", {0, 1});  // unset, or softmax
+  builder.allow_only("expert_group_count", {0, 1});
+  builder.allow_only("expert_weights_scale", {0, 1});
   router_ = builder.weight("ffn_gate_inp.weight", Role::Router, {manifest.width, manifest.experts});
   if (style_.biases) router_bias_ = builder.vector("ffn_gate_inp.bias", manifest.experts);
   if (style_.scaled) {

@@ -182,7 +182,8 @@ Gemma4Heads gemma4_heads(const HfConfig& config, const std::vector<int64_t>& sli
 
 void translate_gemma4_attention(const HfConfig& config) {
   constexpr std::string_view rope_type = "rope_parameters.full_attention.rope_type";
-  if (config.json.string(rope_type) != "proportional") config.refuse(rope_type);
+  config.require_one_of(rope_type, {"proportional"});
+  if (!config.json.contains(rope_type)) config.refuse(fmt::format("no {}", rope_type));
   config.require_one_of("use_bidirectional_attention", {"vision"});
   std::vector<int64_t> slides =
       config.layers_of_type("sliding_attention", "", Gemma::global_interval);

@@ -102,9 +102,9 @@ void HfConfig::require_number(std::string_view key, double allowed) const {
   if (value != allowed) refuse(fmt::format("{} = {}", key, value));
 }
 
-void HfConfig::refuse(std::string_view key) const {
-  fail("{} sets {}, which Hearth does not implement for {}; use another model", json.origin(), key,
-       checkpoint.architecture);
+void HfConfig::refuse(std::string_view feature) const {
+  fail("{} sets {}, which Hearth does not implement for {}; use another model", json.origin(),
+       feature, checkpoint.architecture);
 }
 
 void HfConfig::tie_embeddings(bool by_default) const {

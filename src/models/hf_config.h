@@ -32,7 +32,7 @@ struct HfConfig {
   /// that key, full attention comes last in each period.
   std::vector<int64_t> layers_of_type(std::string_view type, std::string_view period_key,
                                       int period) const;
-  /// Stores such a list for ManifestBuilder::layer_is: as a period if it has one.
+  /// Stores such a list for Settings::layer_is: as a period if it has one.
   void set_pattern(std::string_view list_setting, std::string_view period_setting,
                    const std::vector<int64_t>& layers) const;
 
@@ -41,7 +41,7 @@ struct HfConfig {
   void require_one_of(std::string_view key, std::initializer_list<std::string_view> allowed) const;
   void require_flag(std::string_view key, bool allowed) const;
   void require_number(std::string_view key, double allowed) const;
-  [[noreturn]] void refuse(std::string_view key) const;
+  [[noreturn]] void refuse(std::string_view feature) const;
 
   /// A tied model uses its embedding as its output matrix, even if the folder holds both.
   void tie_embeddings(bool by_default) const;

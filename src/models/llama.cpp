@@ -22,8 +22,7 @@ void translate_llama_or_mistral(const HfConfig& config) {
 }
 
 std::unique_ptr<Architecture> build_llama_or_mistral(ManifestBuilder& builder) {
-  if (builder.number("expert_count", 0) > 0)
-    builder.refuse("Mixtral's experts are not implemented");
+  if (builder.number("expert_count", 0) > 0) builder.not_implemented("Mixtral's experts");
   const int window = builder.size_or_zero("attention.sliding_window", INT32_MAX);
   if (window > 0 && window < builder.manifest.context)
     builder.manifest.ignored_by_llama_cpp.insert("sliding window");

@@ -12,11 +12,10 @@ namespace {
 constexpr int max_width = 1 << 17;
 
 // A folder saved from the bare model has no prefix.
-std::string find_hf_prefix(const TensorTable& tensors) {
+std::string find_hf_prefix(const Checkpoint& checkpoint) {
   for (const char* prefix : {"model.language_model.", "language_model.model.", "language_model.",
                              "model.", "transformer."}) {
-    const auto next = tensors.lower_bound(prefix);
-    if (next != tensors.end() && next->first.starts_with(prefix)) return prefix;
+    if (checkpoint.has_tensors_under(prefix)) return prefix;
   }
   return "";
 }
@@ -35,10 +34,7 @@ Shape shape_in_folder(Shape shape, Role role, const Layout& layout) {
 }  // namespace
 
 ManifestBuilder::ManifestBuilder(const Checkpoint& source, const Family& family, Manifest& target)
-    : Settings(source),
-      manifest(target),
-      family_(family),
-      hf_prefix_(find_hf_prefix(source.tensors)) {
+    : Settings(source), manifest(target), family_(family), hf_prefix_(find_hf_prefix(source)) {
   manifest.layers = blocks_ - size_or_zero("nextn_predict_layers", blocks_ - 1);
   manifest.width = size("embedding_length", max_width);
   manifest.context = size("context_length", INT32_MAX);
@@ -47,6 +43,10 @@ ManifestBuilder::ManifestBuilder(const Checkpoint& source, const Family& family,
 
 // Multi-token prediction drafts tokens for speculation, and has no part in the logits.
 void ManifestBuilder::leave_out_draft_layers() {
+  if (manifest.layers < blocks_ && !checkpoint.has_tensors_under("blk.0.")) {
+    fail("{} holds only the layers for multi-token prediction; use the model's main file",
+         checkpoint.path.string());
+  }
   for (int block = manifest.layers; block < blocks_; ++block) {
     const std::string prefix = fmt::format("blk.{}.", block);
     for (auto next = checkpoint.tensors.lower_bound(prefix);
@@ -104,8 +104,7 @@ Tensor ManifestBuilder::take(const std::string& name, const Shape& shape, bool u
     refuse(fmt::format("the tensor {} has the shape {} where its settings need {}", name,
                        to_string(stored.shape), to_string(shape)));
   }
-  if (stored.exponents && !unpacks)
-    refuse(fmt::format("MXFP4 is not implemented for the tensor {}", name));
+  if (stored.exponents && !unpacks) not_implemented(fmt::format("MXFP4 in the tensor {}", name));
   used_.insert(name);
   Tensor tensor{*stored.type, shape};
   const uint64_t matrix_bytes = stored.data.bytes().size() / shape.matrices;
@@ -223,8 +222,10 @@ ScratchId ManifestBuilder::scratch(std::string_view name, int64_t items_per_row)
 void ManifestBuilder::check_all_used() const {
   for (const auto& [name, tensor] : checkpoint.tensors) {
     if (used_.contains(name)) continue;
-    refuse(fmt::format("the tensor {} has no place in the {} architecture", printable(name),
-                       family_.name));
+    fail(
+        "{}: the tensor {} has no place in the {} architecture; download another conversion, or "
+        "use another model",
+        checkpoint.path.string(), printable(name), family_.name);
   }
 }
 

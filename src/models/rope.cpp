@@ -121,11 +121,8 @@ std::vector<float> Rope::set_up(ManifestBuilder& builder, int head_size,
 Rope::Rope(ManifestBuilder& builder, int head_size, const RopeStyle& style)
     : pairs_(builder.checkpoint.is_folder ? RopePairs::Halves : style.pairs_in_gguf),
       gguf_permutes_(pairs_ != style.pairs_in_gguf) {
-  for (const char* setting :
-       {"rope.scaling.attn_factor", "rope.scaling.yarn_attn_factor", "rope.scaling.alpha",
-        "rope.scaling.yarn_ext_factor", "rope.scaling.yarn_log_multiplier"}) {
-    if (builder.has_setting(setting)) builder.refuse(fmt::format("{} is not implemented", setting));
-  }
+  builder.forbid({"rope.scaling.attn_factor", "rope.scaling.yarn_attn_factor", "rope.scaling.alpha",
+                  "rope.scaling.yarn_ext_factor", "rope.scaling.yarn_log_multiplier"});
 
   std::vector<float> frequencies = set_up(builder, head_size, "");
   // Old files have only scale_linear, and a factor of 0 means none.
@@ -141,7 +138,7 @@ Rope::Rope(ManifestBuilder& builder, int head_size, const RopeStyle& style)
                frequencies);
     magnitude_ = 1 + 0.1F * std::log(std::max(factor, 1.0F));
   } else if (kind != "none") {
-    builder.refuse(fmt::format("the rope scaling '{}' is not implemented", printable(kind)));
+    builder.not_implemented(fmt::format("the rope scaling '{}'", printable(kind)));
   }
   frequencies_ = builder.derived("rope frequencies", frequencies);
   if (style.needs_divisors || builder.has(divisors_name))

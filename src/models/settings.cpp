@@ -9,22 +9,17 @@ namespace hearth {
 
 Settings::Settings(const Checkpoint& source) : checkpoint(source) {
   blocks_ = size("block_count", Manifest::max_layers);
-  for (const char* setting :
-       {"attn_logit_softcapping", "router_logit_softcapping", "attention.clamp_kqv",
-        "attention.max_alibi_bias", "attention.temperature_scale", "leading_dense_block_count"}) {
+  for (const char* setting : {"attn_logit_softcapping", "attention.clamp_kqv",
+                              "attention.max_alibi_bias", "attention.temperature_scale"}) {
     allow_only(setting, {0});
   }
-  for (const char* setting :
-       {"embedding_scale", "residual_scale", "logit_scale", "attention.output_scale",
-        "attention.value_scale", "expert_weights_scale", "expert_group_count"}) {
+  for (const char* setting : {"embedding_scale", "residual_scale", "logit_scale",
+                              "attention.output_scale", "attention.value_scale"}) {
     allow_only(setting, {0, 1});
   }
-  allow_only("expert_gating_func", {0, 1});  // unset, or softmax
-  for (const char* setting : {"hidden_activation", "swiglu_clamp_exp", "swiglu_clamp_shexp"}) {
-    if (has_setting(setting)) refuse(fmt::format("{} is not implemented", checkpoint.key(setting)));
-  }
+  forbid({"hidden_activation", "swiglu_clamp_exp", "swiglu_clamp_shexp"});
   if (!flag("attention.causal", true))
-    refuse(fmt::format("{} = false is not implemented", checkpoint.key("attention.causal")));
+    not_implemented(checkpoint.key("attention.causal") + " = false");
 }
 
 std::optional<int64_t> Settings::layer_item(std::string_view setting, int low, int high) const {
@@ -86,11 +81,22 @@ void Settings::allow_only(std::string_view setting, std::initializer_list<double
   const std::string key = checkpoint.key(setting);
   const auto value = checkpoint.metadata.find_number(key, -1e30, 1e30);
   if (value && std::ranges::find(values, *value) == values.end())
-    refuse(fmt::format("{} = {:g} is not implemented", key, *value));
+    not_implemented(fmt::format("{} = {:g}", key, *value));
+}
+
+void Settings::forbid(std::initializer_list<std::string_view> settings) const {
+  for (const std::string_view setting : settings) {
+    if (has_setting(setting)) not_implemented(checkpoint.key(setting));
+  }
 }
 
 void Settings::refuse(std::string_view problem) const {
   fail("{}: {}; download it again, or use another model", checkpoint.path.string(), problem);
+}
+
+void Settings::not_implemented(std::string_view feature) const {
+  fail("{} has {}, which Hearth does not implement; use another model", checkpoint.path.string(),
+       feature);
 }
 
 }  // namespace hearth

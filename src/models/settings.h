@@ -32,8 +32,12 @@ class Settings {
   void require(std::initializer_list<std::string_view> settings) const;
   /// Refuses any other value as not implemented. An absent setting passes.
   void allow_only(std::string_view setting, std::initializer_list<double> values) const;
-  /// Throws "FILE: PROBLEM; CURE" about settings that do not fit together or are not implemented.
+  /// Refuses each of these that is present as not implemented.
+  void forbid(std::initializer_list<std::string_view> settings) const;
+  /// For a damaged file, whose parts do not fit together.
   [[noreturn]] void refuse(std::string_view problem) const;
+  /// For a sound file, which another download would not help.
+  [[noreturn]] void not_implemented(std::string_view feature) const;
 
  protected:
   int blocks_ = 0;  // in the file: the layers, and then any that only draft tokens

@@ -1,3 +1,4 @@
+#include "formats/codec.h"
 #include "support/loaded_model.h"
 
 // The forms in which published files hold a model, and the files that must be refused.
@@ -14,6 +15,18 @@ struct EditedGguf {
 
   void set_list(const char* setting, Type type, std::vector<int64_t> items) {
     file.metadata.set(file.key(setting), {type, true, std::move(items)});
+  }
+
+  void recode(const std::string& name, DType type) {
+    StoredTensor& stored = file.tensors.at(name);
+    std::vector<float> values(stored.shape.count());
+    decode(stored.type.value(), stored.data.bytes(), values);
+    const Tensor flat = Tensor::from_floats(type, {stored.shape.count()}, values);
+    stored = {type, std::string(info(type).name), stored.shape, flat.matrices[0]};
+  }
+
+  void add_tensor(const std::string& name) {
+    file.tensors.emplace(name, file.tensors.at("output_norm.weight"));
   }
 
   fs::path write() const {
@@ -73,7 +86,7 @@ TEST(Ggufs, MayHoldADraftLayerWhichConvertLeavesOut) {
   file.metadata.set_integer("qwen35moe.full_attention_interval", 2);  // which the list overrides
   gguf.set_list("attention.recurrent_layers", Type::Bool, {1, 1, 1, 0, 0});
   gguf.set_list("attention.head_count_kv", Type::U32, {0, 0, 0, 2, 2});
-  file.tensors.emplace("blk.4.nextn.enorm.weight", file.tensors.at("output_norm.weight"));
+  gguf.add_tensor("blk.4.nextn.enorm.weight");
   EXPECT_TRUE(matches_transformers(gguf.tiny, gguf.write()));
 
   const fs::path again = converted(gguf.write(), "f32");
@@ -82,6 +95,85 @@ TEST(Ggufs, MayHoldADraftLayerWhichConvertLeavesOut) {
   EXPECT_EQ(result.metadata.integer("qwen35moe.block_count", 0, 9), 4);
   EXPECT_FALSE(result.metadata.contains("qwen35moe.nextn_predict_layers"));
   EXPECT_EQ(result.tensors.size(), file.tensors.size() - 1);
+}
+
+TEST(Ggufs, OfOnlyADraftLayerPointToTheMainFile) {
+  EditedGguf gguf("qwen35moe");
+  gguf.file.metadata.set_integer("qwen35moe.nextn_predict_layers", 1);
+  std::erase_if(gguf.file.tensors, [](const auto& tensor) {
+    return tensor.first.starts_with("blk.") && !tensor.first.starts_with("blk.3.");
+  });
+  EXPECT_ERROR(Model{gguf.file}, "use the model's main file");
+}
+
+// Quantizers differ in what they do to routers, filters, gates, biases and the like.
+TEST(Ggufs, MayHoldAnyTensorInAnyTypeThatFitsItsRows) {
+  for (const char* model : {"qwen35moe", "gemma4", "gemma4-moe", "gpt-oss-floats"}) {
+    for (const DType type : {DType::BF16, DType::Q8_0}) {
+      EditedGguf gguf(model);
+      std::vector<std::string> names;
+      for (const auto& [name, tensor] : gguf.file.tensors) {
+        if (tensor.shape.columns % info(type).block_weights == 0) names.push_back(name);
+      }
+      for (const std::string& name : names) gguf.recode(name, type);
+      const std::vector<float> found = LoadedModel(gguf.write()).logits_of(tiny_tokens(20));
+      for (const std::string& name : names) gguf.recode(name, DType::F32);
+      LoadedModel decoded(gguf.write(), every_device[0]);
+      EXPECT_LT(relative_error(found, decoded.logits_of(tiny_tokens(20))), 1e-4)
+          << model << ", " << info(type).name;
+    }
+  }
+}
+
+TEST(Ggufs, MayHaveKeysThatDoNotChangeTheMaths) {
+  EditedGguf gemma("gemma3");  // as Google's QAT files do
+  gemma.file.metadata.set_integer("gemma3.mm.tokens_per_image", 256);
+  gemma.file.metadata.set_integer("gemma3.vision.block_count", 27);
+  EXPECT_TRUE(matches_transformers(gemma.tiny, gemma.write()));
+
+  EditedGguf dense("qwen3");
+  Metadata& metadata = dense.file.metadata;
+  metadata.set_number("qwen3.attention.scale",
+                      1 / std::sqrt(metadata.integer("qwen3.attention.key_length", 1, 512)));
+  for (const char* setting :
+       {"expert_gating_func", "expert_group_count", "leading_dense_block_count"})
+    metadata.set_integer(dense.file.key(setting), 2);
+  EXPECT_TRUE(matches_transformers(dense.tiny, dense.write()));
+}
+
+TEST(Ggufs, InOllamasOwnFormAreRefusedWithWhatToUse) {
+  constexpr const char* cure = "use a GGUF made for llama.cpp";
+  for (const auto& [model, tensor] :
+       std::map<std::string, std::string>{{"gemma3", "v.post_layernorm.weight"},
+                                          {"gemma4", "a.blk.0.ln1.weight"},
+                                          {"qwen35", "blk.0.ssm_dt"},
+                                          {"qwen35moe", "mtp.fc.weight"}}) {
+    EditedGguf gguf(model.c_str());
+    gguf.add_tensor(tensor);
+    gguf.file.metadata.erase(gguf.file.key("rope.freq_base"));  // which must not be the complaint
+    EXPECT_ERROR(Model{gguf.file}, cure) << model;
+  }
+  EditedGguf gguf("gemma3");
+  gguf.file.metadata.set_number("gemma3.rope.local.freq_base", 5e4);
+  EXPECT_ERROR(Model{gguf.file}, cure);
+  gguf.file.architecture = "gptoss";
+  EXPECT_ERROR(Model{gguf.file}, cure);
+
+  gguf.add_tensor("v.post_ln.weight");
+  gguf.file.architecture = "clip";  // llama.cpp's separate vision file
+  EXPECT_ERROR(Model{gguf.file}, "has the architecture 'clip'");
+}
+
+TEST(Ggufs, ThatAreSoundAreNotToBeDownloadedAgain) {
+  EditedGguf gguf("llama");
+  for (const char* setting : {"expert_count", "logit_scale", "hidden_activation",
+                              "rope.scaling.attn_factor", "attention.value_length"}) {
+    Checkpoint other = gguf.file;
+    other.metadata.set_integer(other.key(setting), 8);
+    EXPECT_ERROR(Model{other}, "which Hearth does not implement; use another model") << setting;
+  }
+  gguf.add_tensor("blk.0.ffn_sub_norm.weight");
+  EXPECT_ERROR(Model{gguf.file}, "download another conversion");
 }
 
 TEST(Ggufs, NameAnyMissingOrMisshapenTensorWithItsShape) {
@@ -199,6 +291,40 @@ TEST(Folders, OfMultimodalModelsMayNestTheirOutputMatrix) {
   for (const char* tied : {"true", "false"}) {
     tiny.set("tie_word_embeddings", tied);
     EXPECT_TRUE(matches_transformers(tiny, tiny.write(dir.path() / "model"))) << tied;
+  }
+}
+
+TEST(Folders, OfGemma4MayHoldTowersWithScalarsAndFilters) {
+  const TempDir dir;
+  TinyModel tiny("gemma4");
+  const auto add = [&](const std::string& name, std::vector<int64_t> dimensions) {
+    tiny.tensors.push_back(
+        {"model." + name, DType::BF16, "model.safetensors", std::move(dimensions), {1}});
+  };
+  add("vision_tower.encoder.layers.0.mlp.up_proj.input_max", {});
+  add("audio_tower.subsample_conv_projection.layer0.conv.weight", {1, 1, 1, 1});
+  add("embed_audio.embedding_projection.weight", {1, 1});
+  add("embed_vision.embedding_projection.weight", {1, 1});
+  EXPECT_TRUE(matches_transformers(tiny, tiny.write(dir.path() / "model")));
+}
+
+TEST(Folders, OfALanguageModelMayKeepALeftoverTextConfig) {
+  const TempDir dir;
+  for (const char* model : {"llama", "qwen35"}) {
+    TinyModel tiny(model);
+    tiny.set("text_config", R"({"num_hidden_layers": 40})");
+    EXPECT_TRUE(matches_transformers(tiny, tiny.write(dir.path() / "model"))) << model;
+  }
+}
+
+TEST(Folders, AreRefusedAsQuantizedOnlyIfTheirTensorsAre) {
+  const TempDir dir;
+  for (const std::string method : {"bitsandbytes", "gptq", "awq", "fp8"}) {
+    TinyModel tiny("qwen35moe");
+    tiny.set("quantization_config", fmt::format(R"({{"quant_method": "{}"}})", method));
+    EXPECT_TRUE(matches_transformers(tiny, tiny.write(dir.path() / "model"))) << method;
+    tiny.tensor("lm_head.weight").type.reset();
+    EXPECT_ERROR(Checkpoint::open(tiny.write(dir.path() / "model")), "of the kind '" + method);
   }
 }
 
