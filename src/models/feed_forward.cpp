@@ -1,6 +1,7 @@
 #include "models/feed_forward.h"
 
 #include <cmath>
+#include <utility>
 
 namespace hearth {
 namespace {

@@ -1,6 +1,7 @@
 #include "models/manifest_builder.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/error.h"
 #include "base/strings.h"
