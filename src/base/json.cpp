@@ -35,7 +35,7 @@ std::string checked_text(std::string_view text, std::string_view name) {
       const auto word =
           std::ranges::find_if(words, [&](auto w) { return text.substr(i).starts_with(w); });
       if (word != words.end()) {
-        result += "null";
+        result += json_string(*word);
         i += word->size() - 1;
         continue;
       }

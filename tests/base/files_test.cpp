@@ -81,9 +81,9 @@ TEST_F(Files, JsonMayHaveAByteOrderMarkAndCarriageReturns) {
             R"({"b":1,"a":2})");
 }
 
-TEST(ParseJson, ReadsPythonsWordsAsNullOutsideStrings) {
+TEST(ParseJson, ReadsPythonsWordsAsStrings) {
   EXPECT_EQ(parse_json(R"([NaN, Infinity, -Infinity, -1, "NaN", "\" NaN", "\\", NaN])", "x").dump(),
-            R"([null,null,null,-1,"NaN","\" NaN","\\",null])");
+            R"(["NaN","Infinity","-Infinity",-1,"NaN","\" NaN","\\","NaN"])");
 }
 
 TEST(ParseJson, LimitsNesting) {

@@ -33,8 +33,8 @@ TEST(Metadata, FlattensJson) {
               metadata.strings("none").empty());
   EXPECT_EQ(metadata.number("huge", 0, 1e31), 1e30);
   EXPECT_EQ(metadata.number("unsigned", 0, 1e31), 0x1p64);
-  for (const char* key : {"null", "odd", "nan", "rope"})
-    EXPECT_FALSE(metadata.contains(key)) << key;
+  for (const char* key : {"null", "odd", "rope"}) EXPECT_FALSE(metadata.contains(key)) << key;
+  EXPECT_ERROR(metadata.find_number("nan", 0, 1), "nan is \"NaN\" but must be a number");
   EXPECT_ERROR(config("[]"), "config.json does not hold a JSON object");
   EXPECT_ERROR(config("{\"" + std::string(2000, 'k') + "\": 1}"), "a key longer than 1024 bytes");
 }
