@@ -4,6 +4,7 @@ project(hearth VERSION 0.1.0 LANGUAGES CXX)
 option(HEARTH_TESTS "Build the tests" OFF)
 option(HEARTH_WERROR "Treat warnings as errors" OFF)
 option(HEARTH_THIS_MACHINE "Leave out the kernels that this machine cannot run" OFF)
+option(HEARTH_CUDA "Build the CUDA back end if nvcc is found" ON)
 option(HEARTH_COMPUTE_ONLY "Build only the compute core, which needs only fmt and nlohmann-json" OFF)
 set(HEARTH_SANITIZE "" CACHE STRING "Sanitizers to build with, as -fsanitize takes them")
 
@@ -13,13 +14,13 @@ include(cmake/Dependencies.cmake)
 # One library a folder. Each may use only those before it; scripts/check-layers holds us to that.
 function(hearth_library name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/${name}/*.cpp)
-  list(FILTER sources EXCLUDE REGEX "/(compute/cpu/.*|cli/main\\.cpp)$")
+  list(FILTER sources EXCLUDE REGEX "/(compute/(cpu|cuda)/.*|cli/main\\.cpp)$")
   add_library(hearth_${name} STATIC ${sources})
   target_include_directories(hearth_${name} PUBLIC src)
   target_link_libraries(hearth_${name} PUBLIC ${ARGN})
 endfunction()
 
-hearth_library(base hearth_fmt Threads::Threads)
+hearth_library(base hearth_fmt Threads::Threads ${CMAKE_DL_LIBS})
 set_property(SOURCE src/base/version.cpp
              PROPERTY COMPILE_DEFINITIONS HEARTH_VERSION="${PROJECT_VERSION}")
 hearth_library(formats hearth_base)
@@ -28,6 +29,7 @@ set_property(SOURCE src/formats/quantize.cpp src/formats/encode.cpp src/formats/
              PROPERTY COMPILE_OPTIONS -O3 -fno-trapping-math)
 hearth_library(compute hearth_formats)
 include(cmake/CpuKernels.cmake)
+include(cmake/Cuda.cmake)
 
 if(NOT HEARTH_COMPUTE_ONLY)
   hearth_library(hub hearth_formats PkgConfig::curl PkgConfig::crypto)
@@ -41,6 +43,9 @@ if(NOT HEARTH_COMPUTE_ONLY)
 
   add_executable(hearth src/cli/main.cpp)
   target_link_libraries(hearth PRIVATE hearth_cli)
+  if(TARGET hearth-cuda)
+    add_dependencies(hearth hearth-cuda)
+  endif()
 endif()
 
 if(HEARTH_TESTS)

@@ -23,6 +23,13 @@ DeviceOptions DeviceArguments::options() const {
           static_cast<int>(threads.value_or(0))};
 }
 
+std::unique_ptr<Device> DeviceArguments::open(uint64_t needed_bytes) const {
+  ConsoleProgress progress;
+  DeviceOptions wanted = options();
+  wanted.needed_bytes = needed_bytes;
+  return open_device(wanted, progress);
+}
+
 void ModelArguments::declare_model(Arguments& arguments) {
   arguments.required("MODEL", name, model_help);
 }
@@ -37,8 +44,8 @@ void ModelArguments::declare_options(Arguments& arguments) {
 
 OpenModel::OpenModel(const ModelArguments& arguments)
     : arguments_(arguments),
-      device_(open_device(arguments.device.options())),
-      model_(Checkpoint::open(locate_model(arguments.name))) {}
+      model_(Checkpoint::open(locate_model(arguments.name))),
+      device_(arguments.device.open(least_memory(model_.manifest))) {}
 
 std::unique_ptr<Engine> OpenModel::load(int context) const {
   ConsoleProgress progress;

@@ -21,6 +21,8 @@ struct DeviceArguments {
 
   void declare(Arguments& arguments);
   DeviceOptions options() const;
+  /// Says on standard error why a GPU was passed over.
+  std::unique_ptr<Device> open(uint64_t needed_bytes = 0) const;
 };
 
 struct ModelArguments {
@@ -48,8 +50,8 @@ class OpenModel {
 
  private:
   const ModelArguments& arguments_;
-  std::unique_ptr<Device> device_;
   Model model_;
+  std::unique_ptr<Device> device_;
 };
 
 }  // namespace hearth::cli

@@ -33,16 +33,17 @@ class Selftest final : public Command {
     const std::unique_ptr<Device> reference = open_device({.name = "reference"});
     for (const char* precision : {"full", "fast"}) {
       if (!device_.precision.empty() && device_.precision != precision) continue;
-      const DeviceOptions options =
-          DeviceArguments{device_.name, precision, device_.threads}.options();
-      subjects_.push_back({precision, options.precision, open_device(options)});
+      const DeviceArguments arguments{device_.name, precision, device_.threads};
+      // Why a GPU is passed over needs saying only once.
+      subjects_.push_back(
+          {precision, arguments.options().precision,
+           subjects_.empty() ? arguments.open() : open_device(arguments.options())});
     }
     const std::string device = subjects_[0].device->description();
     say(fmt::format("hearth {} on {}\n{}\n{}\n\n", version(), system_description(),
                     processor().name, device));
 
-    for (const selftest::Check& check : selftest::all_checks())
-      compare(check, selftest::results_on(*reference, check));
+    for (const selftest::Check& check : selftest::all_checks()) compare(check, *reference);
 
     const size_t passed = results_.size() - failed_;
     say(fmt::format("\n{} passed, {} failed\n", passed, failed_));
@@ -84,9 +85,14 @@ class Selftest final : public Command {
     }
   }
 
-  void compare(const selftest::Check& check, const selftest::Rig::Table& expected) {
+  void compare(const selftest::Check& check, Device& reference) {
+    const selftest::Rig::Table exact = selftest::results_on(reference, check);
     std::string line = fmt::format("{:<40}", check.name);
     for (const Subject& subject : subjects_) {
+      const selftest::Rig::Table expected =
+          check.exact_prompt && subject.device->rounds_weights()
+              ? selftest::results_on(reference, check, selftest::Rig::Weights::RoundedToF16)
+              : exact;
       const auto [error, fault] = outcome(check, expected, *subject.device);
       const double tolerance = check.tolerance(subject.precision);
       const bool passed = error <= tolerance;

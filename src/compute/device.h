@@ -40,6 +40,8 @@ class Device {
   /// Bytes that weights and buffers may take in all.
   virtual uint64_t memory() const = 0;
   virtual size_t kv_page_bytes(KvShape shape, KvFormat format) const = 0;
+  /// Whether a prompt's products round every weight to float16, the quantized ones too.
+  virtual bool rounds_weights() const { return false; }
   /// Takes a second or so.
   virtual HardwareLimits measure_limits() = 0;
 

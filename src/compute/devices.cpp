@@ -2,24 +2,55 @@
 
 #include "base/error.h"
 #include "base/machine.h"
+#include "base/module.h"
 #include "base/system.h"
+#include "base/version.h"
 #include "compute/cpu/device.h"
 #include "compute/cpu/instruction_sets.h"
+#include "compute/cuda/module.h"
 #include "compute/reference/device.h"
 
 namespace hearth {
+namespace {
+
+std::unique_ptr<Device> open_cuda(const DeviceOptions& options) {
+  const auto module = find_module(cuda::module_name);
+  if (!module) {
+    fail(
+        "this build of Hearth has no cuda back end; install NVIDIA's CUDA toolkit 12 or later and "
+        "run scripts/build, or use --device cpu");
+  }
+  auto* open = reinterpret_cast<cuda::Entry*>(load_function(*module, cuda::entry_name));
+  return std::unique_ptr<Device>(open(std::string(version()).c_str(), options));
+}
+
+}  // namespace
 
 std::vector<std::string> device_names() {
   return {"auto", "cpu", "cuda", "vulkan", "reference"};
 }
 
-std::unique_ptr<Device> open_device(const DeviceOptions& options) {
+std::unique_ptr<Device> open_device(const DeviceOptions& options, Progress& progress) {
   if (options.name == "reference") return reference::make_device();
+  if (options.name == "cuda") return open_cuda(options);
   if (options.name != "auto" && options.name != "cpu") {
     fail("this build of Hearth has no {} back end; use --device cpu", options.name);
   }
-  return cpu::make_device(cpu::choose_kernels(environment("HEARTH_ISA")), options.precision,
+  const std::optional<std::string> forced_kernels = environment("HEARTH_ISA");
+  if (options.name == "auto" && !forced_kernels && find_module(cuda::module_name)) {
+    try {
+      return open_cuda(options);
+    } catch (const Error& error) {
+      progress.note(fmt::format("using the CPU: {}", error.what()));
+    }
+  }
+  return cpu::make_device(cpu::choose_kernels(forced_kernels), options.precision,
                           options.threads > 0 ? options.threads : usable_cores());
+}
+
+std::unique_ptr<Device> open_device(const DeviceOptions& options) {
+  Progress silent;
+  return open_device(options, silent);
 }
 
 }  // namespace hearth

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "base/progress.h"
 #include "compute/device.h"
 
 namespace hearth {
@@ -11,12 +12,15 @@ namespace hearth {
 struct DeviceOptions {
   std::string name = "auto";  // one of device_names()
   Precision precision = Precision::Fast;
-  int threads = 0;  // 0 takes one for each usable core
+  int threads = 0;            // 0 takes one for each usable core
+  uint64_t needed_bytes = 0;  // a GPU with less free memory is of no use
 };
 
 std::vector<std::string> device_names();
 
-/// The device that is asked for, or an error. HEARTH_ISA forces the CPU's instruction set.
+/// The device that is asked for, or an error. "auto" is CUDA if this build has it and it can serve;
+/// if it cannot, `progress` is told why. HEARTH_ISA forces the CPU's instruction set.
+std::unique_ptr<Device> open_device(const DeviceOptions& options, Progress& progress);
 std::unique_ptr<Device> open_device(const DeviceOptions& options);
 
 }  // namespace hearth

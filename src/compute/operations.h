@@ -24,6 +24,7 @@ constexpr int max_decoding_rows = 8;
 constexpr int page_tokens = 64;
 
 constexpr int max_head_size = 512;
+constexpr int max_experts_used = 256;
 
 /// x / sqrt(mean(x^2) + epsilon) * scale + bias. Without a scale, there is no norm.
 struct Norm {

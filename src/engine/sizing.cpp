@@ -104,6 +104,21 @@ size_t unit_bytes(const StateSlot& slot, const Device& device, KvFormat format) 
   return device.kv_page_bytes(slot.shape, format);
 }
 
+uint64_t least_memory(const Manifest& manifest) {
+  uint64_t row_floats = 2 * manifest.width + manifest.vocabulary;
+  for (const ScratchEntry& entry : manifest.scratch)
+    row_floats += 2 * entry.items_per_row;  // a device has its own
+  uint64_t state_floats = 0;
+  const StateSizes sizes(manifest, {.context = std::min(min_default_context, manifest.context)});
+  for (const StateSlot& slot : manifest.slots) {
+    const uint64_t page_floats =
+        uint64_t{2} * page_tokens * slot.shape.heads * slot.shape.head_size;
+    state_floats += sizes.pools.of(slot.kind) *
+                    (slot.kind == StateSlot::Kind::Fixed ? slot.cell.cell_floats() : page_floats);
+  }
+  return manifest.weight_bytes() + sizeof(float) * (max_step_rows * row_floats + state_floats);
+}
+
 int choose_context(const Model& model, const Device& device, const EngineOptions& options,
                    Progress& progress) {
   const Manifest& manifest = model.manifest;

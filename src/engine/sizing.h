@@ -41,4 +41,8 @@ size_t unit_bytes(const StateSlot& slot, const Device& device, KvFormat format);
 int choose_context(const Model& model, const Device& device, const EngineOptions& options,
                    Progress& progress);
 
+/// Enough for the weights, a step and the shortest default context at full precision, on any
+/// device.
+uint64_t least_memory(const Manifest& manifest);
+
 }  // namespace hearth

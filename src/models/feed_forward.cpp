@@ -8,7 +8,6 @@ namespace {
 
 constexpr int max_hidden_width = 1 << 20;
 constexpr int max_experts = 1 << 14;
-constexpr int max_experts_used = 256;
 
 }  // namespace
 

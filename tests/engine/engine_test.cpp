@@ -16,7 +16,8 @@ struct Company {
 std::vector<float> decode_in(const Company& company, const fs::path& path, Precision precision,
                              int depth) {
   constexpr int steps = 4;
-  LoadedModel loaded(path, {"cpu", precision, company.threads}, {.sequences = company.others + 1});
+  LoadedModel loaded(path, {tested_device, precision, company.threads},
+                     {.sequences = company.others + 1});
   Engine& engine = loaded.engine;
   std::vector<std::unique_ptr<Sequence>> sequences;
   for (int i = 0; i <= company.others; ++i) {

@@ -32,7 +32,7 @@ std::vector<double> divergences(std::span<const float> reference, std::span<cons
 class Architectures : public testing::TestWithParam<const char*> {
  protected:
   double error_of(const fs::path& path) const {
-    LoadedModel loaded(path);
+    LoadedModel loaded(path, {tested_device, Precision::Full, 1});
     return tiny.error_of(loaded.logits_of(tokens), loaded.vocabulary());
   }
 
@@ -43,7 +43,7 @@ class Architectures : public testing::TestWithParam<const char*> {
 };
 
 TEST_P(Architectures, MatchTransformersInStepsOfAnySize) {
-  for (const char* device : {"reference", "cpu"}) {
+  for (const std::string& device : {std::string("reference"), tested_device}) {
     LoadedModel loaded(folder, {device, Precision::Full, 2});
     for (const size_t chunk : {80, 1, 7, 33}) {
       EXPECT_LT(tiny.error_of(loaded.logits_of(tokens, chunk), loaded.vocabulary()), full_tolerance)
@@ -53,7 +53,7 @@ TEST_P(Architectures, MatchTransformersInStepsOfAnySize) {
 }
 
 TEST_P(Architectures, MatchTransformersWhenOnlyTheLastRowNeedsLogits) {
-  for (const char* device : {"reference", "cpu"}) {
+  for (const std::string& device : {std::string("reference"), tested_device}) {
     LoadedModel loaded(folder, {device, Precision::Full, 2});
     for (const size_t unwanted : {1, 50, 77}) {
       const auto sequence = loaded.engine.open_sequence();
@@ -82,7 +82,7 @@ TEST_P(Architectures, AreCloseAtFastPrecision) {
   const fs::path floats = smooth.write(dir.path() / "smooth");
   for (const fs::path& path : {floats, converted(floats, "q8_0"), converted(floats, "q4_k_m")}) {
     const std::vector<float> full = LoadedModel(path).logits_of(tokens);
-    LoadedModel fast(path, {"cpu", Precision::Fast, 1});
+    LoadedModel fast(path, {tested_device, Precision::Fast, 1});
     for (const size_t chunk : {80, 1}) {
       const std::vector<double> kl =
           divergences(full, fast.logits_of(tokens, chunk), fast.vocabulary());

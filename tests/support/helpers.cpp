@@ -47,7 +47,7 @@ ScopedEnv::~ScopedEnv() {
 }
 
 fs::path fixture(const fs::path& relative) {
-  return fs::path(HEARTH_TESTS_DIR) / relative;
+  return fs::path(environment("HEARTH_TEST_FIXTURES").value_or(HEARTH_TESTS_DIR)) / relative;
 }
 
 std::optional<fs::path> outside_data(const fs::path& relative) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/system.h"
 #include "compute/devices.h"
 #include "engine/engine.h"
 #include "models/convert.h"
@@ -15,8 +16,11 @@ namespace hearth::test {
 
 inline const DeviceOptions full_on_cpu{"cpu", Precision::Full, 1};
 
-/// A new back end is added here.
-inline const DeviceOptions every_device[] = {{"reference", Precision::Full, 1}, full_on_cpu};
+/// The back end that the tests of models hold to their expected logits, beside the reference.
+inline const std::string tested_device = environment("HEARTH_TEST_DEVICE").value_or("cpu");
+
+inline const DeviceOptions every_device[] = {{"reference", Precision::Full, 1},
+                                             {tested_device, Precision::Full, 1}};
 
 /// For tests that are instantiated with `every_device` and `device_name`.
 using OnEveryDevice = testing::TestWithParam<DeviceOptions>;

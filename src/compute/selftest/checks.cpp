@@ -52,22 +52,20 @@ void check_normalize(Rig& rig) {
 }
 
 /// The sums lie on both sides of the cap.
-void check_capped_projection(Rig& rig) {
+void check_capped_projection(Rig& rig, int rows) {
   constexpr int width = 160;
   constexpr int columns = 45;
   const Weight* a = rig.exact_matrix(DType::Q8_0, {width, columns});
   const Weight* b = rig.exact_matrix(DType::Q8_0, {width, columns});
-  for (const int rows : {2, 14}) {
-    const Rows capped = rig.poisoned_rows(rows, columns);
-    const Rows scaled = rig.poisoned_rows(rows, columns);
-    rig.device.run(Project{.in = rig.exact_rows(rows, width),
-                           .outputs = {{.weight = a, .out = capped, .soft_cap = 3},
-                                       {.weight = b,
-                                        .out = scaled,
-                                        .activation = Activation::GeluTanh,
-                                        .times = rig.random_rows(rows, columns)}}});
-    for (const Rows& out : {capped, scaled}) rig.keep(out);
-  }
+  const Rows capped = rig.poisoned_rows(rows, columns);
+  const Rows scaled = rig.poisoned_rows(rows, columns);
+  rig.device.run(Project{.in = rig.exact_rows(rows, width),
+                         .outputs = {{.weight = a, .out = capped, .soft_cap = 3},
+                                     {.weight = b,
+                                      .out = scaled,
+                                      .activation = Activation::GeluTanh,
+                                      .times = rig.random_rows(rows, columns)}}});
+  for (const Rows& out : {capped, scaled}) rig.keep(out);
 }
 
 /// One input, through a norm, to outputs that use every option and mix their weights' types.
@@ -175,10 +173,11 @@ std::vector<Check> all_checks() {
     checks.add(fmt::format("embed {}", entry.name), [=](Rig& rig) { check_embed(rig, type); });
     checks.add(fmt::format("project {}, decoding", entry.name),
                [=](Rig& rig) { check_products(rig, type, {1, 2, 3, 5, 8}); });
-    checks.add(fmt::format("project {}, prompt", entry.name),
-               [=](Rig& rig) { check_products(rig, type, {9, 51}); });
+    checks.add_exact_prompt(fmt::format("project {}, prompt", entry.name),
+                            [=](Rig& rig) { check_products(rig, type, {9, 51}); });
   }
-  checks.add("project, long prompt", [](Rig& rig) { check_products(rig, DType::Q4_0, {531}); });
+  checks.add_exact_prompt("project, long prompt",
+                          [](Rig& rig) { check_products(rig, DType::Q4_0, {531}); });
   checks.add(
       "project, fused, floats",
       [](Rig& rig) { check_fused_projection(rig, 75, DType::F32, DType::F16); }, int16_error);
@@ -188,7 +187,9 @@ std::vector<Check> all_checks() {
   checks.add(
       "project, fused, mixed",
       [](Rig& rig) { check_fused_projection(rig, 160, DType::BF16, DType::Q8_0); }, int8_error);
-  checks.add("project, cap and multiplier", check_capped_projection);
+  checks.add("project, capped, decoding", [](Rig& rig) { check_capped_projection(rig, 2); });
+  checks.add_exact_prompt("project, capped, prompt",
+                          [](Rig& rig) { check_capped_projection(rig, 14); });
   checks.add("gather", check_gather);
   checks.add("normalize", check_normalize);
   checks.add("rope angles", check_rope_angles);

@@ -26,6 +26,11 @@ struct CheckList {
     all.push_back({std::move(name), std::move(run), float_error, fast_tolerance});
   }
 
+  /// For products in a prompt whose activations no device needs to round.
+  void add_exact_prompt(std::string name, std::function<void(Rig&)> run) {
+    all.push_back({std::move(name), std::move(run), float_error, float_error, true});
+  }
+
   /// For a check whose error is that of a K/V cache.
   void add(std::string name, std::function<void(Rig&)> run, KvFormat format) {
     if (format == KvFormat::Float) return add(std::move(name), std::move(run), f16_error);

@@ -186,6 +186,12 @@ Buffer* Rig::allocate(size_t bytes) {
 }
 
 const Weight* Rig::load(const Tensor& tensor) {
+  if (weights_form_ == Weights::RoundedToF16 && is_quantized(tensor.type)) {
+    std::vector<float> items(tensor.shape.count());
+    decode(tensor.type, tensor.matrices.at(0).bytes(), items);
+    return weights_.emplace_back(device.load(Tensor::from_floats(DType::F16, tensor.shape, items)))
+        .get();
+  }
   return weights_.emplace_back(device.load(tensor)).get();
 }
 

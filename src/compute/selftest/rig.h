@@ -15,7 +15,10 @@ class Rig {
  public:
   using Table = std::vector<std::vector<float>>;
 
-  explicit Rig(Device& on) : device(on) {}
+  enum class Weights { AsDrawn, RoundedToF16 };
+
+  explicit Rig(Device& on, Weights weights = Weights::AsDrawn)
+      : device(on), weights_form_(weights) {}
 
   Device& device;
 
@@ -62,6 +65,7 @@ class Rig {
   std::vector<std::byte> random_block(DType type, bool extreme);
   const Weight* random_blocks(DType type, const Shape& shape, bool extreme_first_row);
 
+  Weights weights_form_;
   uint64_t state_ = 0;
   std::vector<std::unique_ptr<Buffer>> buffers_;
   std::vector<std::unique_ptr<Weight>> weights_;

@@ -5,8 +5,8 @@
 
 namespace hearth::selftest {
 
-Rig::Table results_on(Device& device, const Check& check) {
-  Rig rig(device);
+Rig::Table results_on(Device& device, const Check& check, Rig::Weights weights) {
+  Rig rig(device, weights);
   check.run(rig);
   return rig.results();
 }

@@ -17,6 +17,9 @@ struct Check {
   double full_tolerance;
   double fast_tolerance;
 
+  /// It is held to float32's error, so on a device that rounds weights, the reference's are too.
+  bool exact_prompt = false;
+
   double tolerance(Precision precision) const {
     return precision == Precision::Full ? full_tolerance : fast_tolerance;
   }
@@ -25,7 +28,8 @@ struct Check {
 std::vector<Check> all_checks();
 
 /// Throws UnmetDemand if the check finds a fault by itself.
-Rig::Table results_on(Device& device, const Check& check);
+Rig::Table results_on(Device& device, const Check& check,
+                      Rig::Weights weights = Rig::Weights::AsDrawn);
 
 /// The worst row's max |difference| / max |expected|. It is infinite if poison is left where a
 /// value is expected, or the other way round, or if either side holds an infinity.

@@ -1,0 +1,273 @@
+#pragma once
+
+#include <cuda_fp16.h>
+
+#include <cmath>
+
+#include "compute/cuda/runtime.h"
+
+// What all kernels share: their views of the seam's types, reductions, and the few instructions
+// that differ between generations.
+
+#define HEARTH_DEVICE __device__ __forceinline__
+
+namespace hearth::cuda {
+
+constexpr int warp_size = 32;
+constexpr unsigned all_lanes = 0xFFFFFFFF;
+
+struct RowsView {
+  float* data = nullptr;
+  int count = 0;
+  int width = 0;
+  int stride = 0;
+
+  HEARTH_DEVICE float* operator[](int64_t row) const { return data + row * stride; }
+};
+
+inline RowsView view(const Rows& rows) {
+  return {address(rows.data), rows.count, rows.width, rows.stride};
+}
+
+struct NormView {
+  const float* scale = nullptr;
+  const float* bias = nullptr;
+  float epsilon = 0;
+  bool subtract_mean = false;
+};
+
+inline NormView view(const Norm& norm) {
+  return {address(norm.scale), address(norm.bias), norm.epsilon, norm.subtract_mean};
+}
+
+HEARTH_DEVICE int lane_index() {
+  return threadIdx.x % warp_size;
+}
+
+HEARTH_DEVICE int warp_index() {
+  return threadIdx.x / warp_size;
+}
+
+/// Waits until the kernel before this one has finished, and then lets the next one start. So what
+/// the kernel before that one wrote may be read even earlier.
+HEARTH_DEVICE void await_inputs() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
+HEARTH_DEVICE void prefetch(const void* global) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(global));
+}
+
+HEARTH_DEVICE void prefetch_near(const void* global) {
+  asm volatile("prefetch.global.L1 [%0];" ::"l"(global));
+}
+
+/// A block's request for `count` floats, unless they are absent.
+HEARTH_DEVICE void prefetch_floats(const float* items, int count) {
+  constexpr int line = 32;
+#pragma unroll 1
+  for (int i = line * threadIdx.x; items != nullptr && i < count; i += line * blockDim.x)
+    prefetch(items + i);
+}
+
+/// Starts to copy 16 aligned bytes to shared memory. Before sm_80 it also finishes.
+HEARTH_DEVICE void start_copy(void* shared, const void* global) {
+#if __CUDA_ARCH__ >= 800
+  const auto to = static_cast<unsigned>(__cvta_generic_to_shared(shared));
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(to), "l"(global) : "memory");
+#else
+  *static_cast<uint4*>(shared) = *static_cast<const uint4*>(global);
+#endif
+}
+
+HEARTH_DEVICE void end_copy_group() {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.commit_group;" ::: "memory");
+#endif
+}
+
+/// Waits for this thread's copies, but for its last Pending groups.
+template <int Pending>
+HEARTH_DEVICE void await_copies() {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.wait_group %0;" ::"n"(Pending) : "memory");
+#endif
+}
+
+struct Sum {
+  template <class T>
+  HEARTH_DEVICE T operator()(T a, T b) const {
+    return a + b;
+  }
+};
+
+/// NaN is passed over.
+struct Largest {
+  template <class T>
+  HEARTH_DEVICE T operator()(T a, T b) const {
+    return max(a, b);
+  }
+};
+
+/// Over each run of `lanes` lanes, a power of two. Every lane of a run gets the same bits.
+template <class T, class Combine>
+HEARTH_DEVICE T reduce_lanes(T x, Combine combine, int lanes = warp_size) {
+#pragma unroll
+  for (int distance = warp_size / 2; distance > 0; distance /= 2) {
+    if (distance < lanes) x = combine(x, __shfl_xor_sync(all_lanes, x, distance));
+  }
+  return x;
+}
+
+HEARTH_DEVICE int largest_in_warp(int x) {
+#if __CUDA_ARCH__ >= 800
+  return __reduce_max_sync(all_lanes, x);
+#else
+  return reduce_lanes(x, Largest());
+#endif
+}
+
+template <class T, class Combine>
+HEARTH_DEVICE T reduce_block(T x, Combine combine) {
+  __shared__ T of_warp[warp_size];
+  x = reduce_lanes(x, combine);
+  __syncthreads();  // an earlier call may still be reading
+  if (lane_index() == 0) of_warp[warp_index()] = x;
+  __syncthreads();
+  x = of_warp[0];
+  for (int warp = 1; warp < blockDim.x / warp_size; ++warp) x = combine(x, of_warp[warp]);
+  return x;
+}
+
+/// The threads that work on one row together.
+struct WholeWarp {
+  HEARTH_DEVICE static int rank() { return lane_index(); }
+  HEARTH_DEVICE static int size() { return warp_size; }
+  HEARTH_DEVICE static float sum(float x) { return reduce_lanes(x, Sum()); }
+};
+
+struct WholeBlock {
+  HEARTH_DEVICE static int rank() { return threadIdx.x; }
+  HEARTH_DEVICE static int size() { return blockDim.x; }
+  HEARTH_DEVICE static float sum(float x) { return reduce_block(x, Sum()); }
+};
+
+/// Items `first` to `first + 3` of a row, with zeros past its end.
+HEARTH_DEVICE float4 load_four(const float* row, int first, int width) {
+  const float* at = row + first;
+  if (first + 4 <= width && reinterpret_cast<uintptr_t>(at) % sizeof(float4) == 0)
+    return *reinterpret_cast<const float4*>(at);
+  const auto item = [&](int i) { return first + i < width ? at[i] : 0.0F; };
+  return {item(0), item(1), item(2), item(3)};
+}
+
+/// A row of activations as its norm leaves it.
+class NormedRow {
+ public:
+  NormedRow() = default;
+
+  /// Every thread of the team must make this call.
+  template <class Team>
+  HEARTH_DEVICE NormedRow(Team, const NormView& norm, const float* x, int width)
+      : x_(x), width_(width) {
+    if (norm.scale == nullptr) return;
+    if (norm.subtract_mean) mean_ = mean_of<Team>([](float item) { return item; });
+    const float variance =
+        mean_of<Team>([&](float item) { return (item - mean_) * (item - mean_); });
+    gain_ = 1 / sqrtf(variance + norm.epsilon);
+  }
+
+  HEARTH_DEVICE float one(const NormView& norm, int i) const {
+    if (norm.scale == nullptr) return x_[i];
+    return apply(x_[i], norm.scale[i], norm.bias != nullptr ? norm.bias[i] : 0);
+  }
+
+  /// Zeros past the end.
+  HEARTH_DEVICE float4 four(const NormView& norm, int first) const {
+    const float4 x = load_four(x_, first, width_);
+    if (norm.scale == nullptr) return x;
+    const float4 scale = load_four(norm.scale, first, width_);
+    const float4 bias = norm.bias != nullptr ? load_four(norm.bias, first, width_) : float4{};
+    return {apply(x.x, scale.x, bias.x), apply(x.y, scale.y, bias.y), apply(x.z, scale.z, bias.z),
+            apply(x.w, scale.w, bias.w)};
+  }
+
+ private:
+  HEARTH_DEVICE float apply(float x, float scale, float bias) const {
+    return fmaf((x - mean_) * gain_, scale, bias);
+  }
+
+  template <class Team, class Term>
+  HEARTH_DEVICE float mean_of(Term term) const {
+    float sum = 0;
+#pragma unroll 2
+    for (int first = 4 * Team::rank(); first < width_; first += 4 * Team::size()) {
+      const float4 x = load_four(x_, first, width_);
+      const float items[] = {x.x, x.y, x.z, x.w};
+#pragma unroll
+      for (int i = 0; i < 4; ++i) sum += first + i < width_ ? term(items[i]) : 0;
+    }
+    return Team::sum(sum) / static_cast<float>(width_);
+  }
+
+  const float* x_ = nullptr;
+  int width_ = 0;
+  float mean_ = 0;
+  float gain_ = 1;
+};
+
+/// As integers, magnitudes keep their order, and NaN is above all.
+HEARTH_DEVICE int magnitude_bits(float x) {
+  return __float_as_int(x) & INT32_MAX;
+}
+
+HEARTH_DEVICE int magnitude_bits(float4 x) {
+  return max(max(magnitude_bits(x.x), magnitude_bits(x.y)),
+             max(magnitude_bits(x.z), magnitude_bits(x.w)));
+}
+
+/// A finite number stays finite, and one that is not becomes NaN.
+HEARTH_DEVICE __half to_half_saturating(float x) {
+  constexpr float largest = 65504;
+  return __float2half_rn(fmaf(x, 0, fminf(fmaxf(x, -largest), largest)));
+}
+
+HEARTH_DEVICE unsigned pack_halves(float low, float high) {
+  const __half2 pair = __floats2half2_rn(low, high);
+  return reinterpret_cast<const unsigned&>(pair);
+}
+
+HEARTH_DEVICE float sigmoid(float x) {
+  return 1 / (1 + expf(-x));
+}
+
+HEARTH_DEVICE float activate(Activation activation, float x) {
+  if (activation == Activation::None) return x;
+  // 1 + tanh(y) = 2 sigmoid(2 y), and this is 2 sqrt(2 / pi).
+  constexpr float gelu_gain = 1.59576912F;
+  const float slope = activation == Activation::GeluTanh
+                          ? fmaf(gelu_gain * 0.044715F * x, x, gelu_gain)
+                      : activation == Activation::ClampedSwiglu ? 1.702F
+                                                                : 1.0F;
+  return x * sigmoid(slope * x);
+}
+
+HEARTH_DEVICE float gated(Activation activation, float gate, float partner) {
+  if (activation == Activation::ClampedSwiglu) {  // by comparisons, which keep NaN
+    if (gate > swiglu_limit) gate = swiglu_limit;
+    if (fabsf(partner) > swiglu_limit) partner = copysignf(swiglu_limit, partner);
+    partner += 1;
+  }
+  return activate(activation, gate) * partner;
+}
+
+template <class T>
+HEARTH_DEVICE T* dynamic_shared() {
+  extern __shared__ uint4 dynamic_shared_memory[];
+  return reinterpret_cast<T*>(dynamic_shared_memory);
+}
+
+}  // namespace hearth::cuda

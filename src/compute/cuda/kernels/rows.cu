@@ -1,0 +1,112 @@
+#include "compute/cuda/kernels/weight_types.cuh"
+
+// Operations that treat each row alone and do little with it. A block has one row.
+
+namespace hearth::cuda {
+namespace {
+
+constexpr int row_threads = 256;
+
+struct EmbedJob {
+  Matrix table;
+  const Grids* grids;
+  const int32_t* ids;
+  RowsView out;
+  bool accumulate;
+  float scale;
+};
+
+__global__ void embed_kernel(const EmbedJob job) {
+  await_inputs();
+  const uint8_t* row = job.table.row(job.ids[blockIdx.x]);
+  float* out = job.out[blockIdx.x];
+  for (int unit = threadIdx.x; unit * unit_size < job.out.width; unit += blockDim.x) {
+    decode_unit(job.table.type, row, unit, job.out.width, *job.grids, [&](int first, float4 w) {
+      const float items[] = {w.x, w.y, w.z, w.w};
+#pragma unroll
+      for (int i = 0; i < 4; ++i) {
+        if (first + i < job.out.width)
+          out[first + i] = fmaf(job.scale, items[i], job.accumulate ? out[first + i] : 0);
+      }
+    });
+  }
+}
+
+struct GatherJob {
+  RowsView in, out;
+  const int32_t* ids;
+};
+
+__global__ void gather_kernel(const GatherJob job) {
+  await_inputs();
+  for (int i = threadIdx.x; i < job.out.width; i += row_threads)
+    job.out[blockIdx.x][i] = job.in[job.ids[blockIdx.x]][i];
+}
+
+struct NormalizeJob {
+  RowsView in, out;
+  NormView norm;
+  const float* gain;
+  bool accumulate;
+};
+
+__global__ void normalize_kernel(const NormalizeJob job) {
+  await_inputs();
+  const NormedRow row(WholeBlock(), job.norm, job.in[blockIdx.x], job.in.width);
+  const float gain = job.gain != nullptr ? *job.gain : 1;
+  float* out = job.out[blockIdx.x];
+  for (int i = threadIdx.x; i < job.out.width; i += row_threads)
+    out[i] = gain * ((job.accumulate ? out[i] : 0) + row.one(job.norm, i));
+}
+
+struct AnglesJob {
+  const int32_t* positions;
+  const float* frequencies;
+  const float* divisors;
+  float magnitude;
+  RowsView out;
+};
+
+/// In float32, the angle at position 100,000 would be off by a hundredth.
+__global__ void angles_kernel(const AnglesJob job) {
+  await_inputs();
+  const int pairs = job.out.width / 2;
+  for (int i = threadIdx.x; i < pairs; i += row_threads) {
+    double turns =
+        static_cast<double>(job.positions[blockIdx.x]) * job.frequencies[i] * (0.5 / M_PI);
+    if (job.divisors != nullptr) turns /= job.divisors[i];
+    float sine, cosine;
+    sincospif(static_cast<float>(2 * (turns - rint(turns))), &sine, &cosine);
+    job.out[blockIdx.x][i] = job.magnitude * cosine;
+    job.out[blockIdx.x][pairs + i] = job.magnitude * sine;
+  }
+}
+
+}  // namespace
+
+const void* some_kernel() {
+  return reinterpret_cast<const void*>(gather_kernel);
+}
+
+void run(Context& context, const Embed& op) {
+  launch(context, embed_kernel, {dim3(op.out.count), 2 * warp_size},
+         {view(op.table), context.grids, address(op.ids), view(op.out), op.accumulate, op.scale});
+}
+
+void run(Context& context, const Gather& op) {
+  launch(context, gather_kernel, {dim3(op.out.count), row_threads},
+         {view(op.in), view(op.out), address(op.ids)});
+}
+
+void run(Context& context, const Normalize& op) {
+  launch(context, normalize_kernel, {dim3(op.out.count), row_threads},
+         {view(op.in), view(op.out), view(op.norm), address(op.gain), op.accumulate});
+}
+
+void run(Context& context, const RopeAngles& op) {
+  launch(context, angles_kernel, {dim3(op.out.count), row_threads},
+         {address(op.positions), address(op.frequencies), address(op.divisors), op.magnitude,
+          view(op.out)});
+}
+
+}  // namespace hearth::cuda

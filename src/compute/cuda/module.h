@@ -1,0 +1,16 @@
+#pragma once
+
+#include "compute/devices.h"
+
+// The CUDA back end is a module that is loaded at run time, so that Hearth starts without it.
+
+namespace hearth::cuda {
+
+constexpr const char* module_name = "libhearth-cuda.so";
+constexpr const char* entry_name = "hearth_open_cuda";
+
+/// The caller owns the result. Throws an Error that says why there is no usable GPU. The module
+/// must come from the same build as its caller, whose `version` it checks first.
+using Entry = Device*(const char* version, const DeviceOptions& options);
+
+}  // namespace hearth::cuda

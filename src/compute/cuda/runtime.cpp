@@ -1,0 +1,72 @@
+#include "compute/cuda/runtime.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/strings.h"
+
+namespace hearth::cuda {
+
+void check(cudaError_t status, const char* doing) {
+  if (status == cudaSuccess) return;
+  cudaGetLastError();  // or the next call would report it again
+  fail("the GPU failed while {}: {}; run `hearth selftest`, or use --device cpu", doing,
+       cudaGetErrorString(status));
+}
+
+GpuBuffer::GpuBuffer(size_t bytes) : size_(bytes) {
+  void* memory = nullptr;
+  const cudaError_t status = cudaMalloc(&memory, bytes + slack);
+  if (status == cudaErrorMemoryAllocation) {
+    cudaGetLastError();
+    fail(
+        "the GPU has no room for another {}; lower --ctx, close what else uses it, or use --device "
+        "cpu",
+        format_bytes(bytes));
+  }
+  check(status, "allocating memory");
+  data_ = static_cast<std::byte*>(memory);
+}
+
+// A failure here is one that lasts, so the next call that can throw reports it.
+GpuBuffer::~GpuBuffer() {
+  cudaFree(data_);
+}
+
+std::byte* Context::scratch_bytes(ScratchKind kind, size_t bytes) {
+  std::shared_ptr<GpuBuffer>& buffer = scratches[static_cast<int>(kind)];
+  const auto keep_for_recording = [&] {
+    if (recorded_scratch != nullptr && buffer && std::ranges::count(*recorded_scratch, buffer) == 0)
+      recorded_scratch->push_back(buffer);
+  };
+  if (!buffer || buffer->size() < bytes) {
+    keep_for_recording();  // freeing waits for the queue, which a recording may not do
+    buffer.reset();
+    buffer = std::make_shared<GpuBuffer>(bytes);
+  }
+  keep_for_recording();
+  return buffer->data();
+}
+
+void launch_kernel(Context& context, const void* kernel, const LaunchShape& shape,
+                   const void* argument) {
+  constexpr size_t shared_bytes_unasked = 40 << 10;
+  if (shape.shared_bytes > shared_bytes_unasked) {
+    check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                               static_cast<int>(context.shared_bytes)),
+          "reserving shared memory");
+  }
+  cudaLaunchAttribute overlap{.id = cudaLaunchAttributeProgrammaticStreamSerialization};
+  overlap.val.programmaticStreamSerializationAllowed = 1;
+  const cudaLaunchConfig_t config{.gridDim = shape.blocks,
+                                  .blockDim = dim3(shape.threads),
+                                  .dynamicSmemBytes = shape.shared_bytes,
+                                  .stream = context.stream,
+                                  .attrs = &overlap,
+                                  .numAttrs = context.overlaps_launches() ? 1U : 0U};
+  void* arguments[] = {const_cast<void*>(argument)};
+  check(cudaLaunchKernelExC(&config, kernel, arguments), "starting a kernel");
+  context.last_kernel = kernel;
+}
+
+}  // namespace hearth::cuda

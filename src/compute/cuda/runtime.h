@@ -1,0 +1,124 @@
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <memory>
+#include <vector>
+
+#include "compute/device.h"
+
+// What every operation of the CUDA back end stands on: checked calls, memory and the queue.
+
+namespace hearth::cuda {
+
+/// Throws an Error unless `status` is success. `doing` completes "the GPU failed while ...".
+void check(cudaError_t status, const char* doing);
+
+class GpuBuffer final : public Buffer {
+ public:
+  /// Kernels load whole aligned words, so they may read this far past the end of their data.
+  static constexpr size_t slack = 64;
+
+  explicit GpuBuffer(size_t bytes);
+  ~GpuBuffer() override;
+  GpuBuffer(const GpuBuffer&) = delete;
+  GpuBuffer& operator=(const GpuBuffer&) = delete;
+
+  std::byte* data() const { return data_; }
+  size_t size() const { return size_; }
+
+ private:
+  std::byte* data_ = nullptr;
+  size_t size_;
+};
+
+/// In its file's layout, with its matrices one after another.
+struct GpuWeight final : Weight {
+  explicit GpuWeight(const Tensor& tensor)
+      : Weight(tensor.type, tensor.shape), memory(tensor.bytes()) {}
+  GpuBuffer memory;
+};
+
+/// Null for an absent array.
+template <class T>
+T* address(Array<T> array) {
+  if (!array) return nullptr;
+  return reinterpret_cast<T*>(static_cast<GpuBuffer*>(array.buffer)->data()) + array.offset;
+}
+
+/// Null for an absent weight.
+template <class T = float>
+const T* address(const Weight* weight) {
+  if (weight == nullptr) return nullptr;
+  return reinterpret_cast<const T*>(static_cast<const GpuWeight*>(weight)->memory.data());
+}
+
+/// Working memory that holds nothing from one operation to the next. An operation's parts that are
+/// in use together take different kinds.
+enum class ScratchKind { Operand, Intermediate, Groups, Count };
+
+struct Grids;
+
+struct Context {
+  Precision precision = Precision::Fast;
+  cudaStream_t stream = nullptr;
+  int multiprocessors = 0;
+  /// The compute capability that the loaded kernels were written for, such as 75 or 90. The card's
+  /// own may be higher.
+  int generation = 0;
+  size_t shared_bytes = 0;  // that a block may have
+  const Grids* grids = nullptr;
+  const void* last_kernel = nullptr;  // that was queued or recorded
+
+  /// While a step is recorded: the scratch that it refers to, which must live as long as it does.
+  std::vector<std::shared_ptr<GpuBuffer>>* recorded_scratch = nullptr;
+  std::shared_ptr<GpuBuffer> scratches[static_cast<int>(ScratchKind::Count)];
+
+  bool copies_asynchronously() const { return generation >= 80; }
+  bool overlaps_launches() const { return generation >= 90; }
+
+  std::byte* scratch_bytes(ScratchKind kind, size_t bytes);
+  template <class T>
+  T* scratch(ScratchKind kind, size_t items) {
+    return reinterpret_cast<T*>(scratch_bytes(kind, items * sizeof(T)));
+  }
+};
+
+struct LaunchShape {
+  dim3 blocks;
+  int threads;
+  size_t shared_bytes = 0;
+};
+
+/// Queues a kernel that takes one argument. It must call await_inputs() before it touches anything
+/// but weights, since it may start while the kernel before it still runs.
+void launch_kernel(Context& context, const void* kernel, const LaunchShape& shape,
+                   const void* argument);
+
+template <class Argument>
+void launch(Context& context, void (*kernel)(Argument), const LaunchShape& shape,
+            const std::type_identity_t<Argument>& argument) {
+  launch_kernel(context, reinterpret_cast<const void*>(kernel), shape, &argument);
+}
+
+// Each of these queues its operation's kernels.
+void run(Context& context, const Embed& op);
+void run(Context& context, const Gather& op);
+void run(Context& context, const Normalize& op);
+void run(Context& context, const Project& op);
+void run(Context& context, const RopeAngles& op);
+void run(Context& context, const StoreKv& op);
+void run(Context& context, const Attend& op);
+void run(Context& context, const DeltaNet& op);
+void run(Context& context, const Route& op);
+void run(Context& context, const Experts& op);
+void run(Context& context, const Combine& op);
+void run(Context& context, const Sample& op);
+
+size_t kv_page_bytes(KvShape shape, KvFormat format, Precision precision);
+HardwareLimits measure_limits(Context& context);
+
+/// Any one of the module's kernels, to ask the driver about.
+const void* some_kernel();
+
+}  // namespace hearth::cuda
