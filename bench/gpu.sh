@@ -2,6 +2,7 @@
 # Usage: BUNDLE/bench/gpu.sh [selftest] [models] [memcheck] [racecheck] [general] [speed]
 # Runs the named checks and timings, or all, on this machine's GPU, from a folder that
 # scripts/bundle made. `speed` needs NumPy and 27 GB in the temporary folder.
+# shellcheck disable=SC2317  # the parts are called by name
 set -uo pipefail
 bundle=$(dirname "$(dirname "$(readlink -f "$0")")")
 export LD_LIBRARY_PATH="$bundle/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
@@ -34,7 +35,7 @@ part_speed() (
   trap 'rm -rf "$folder"' EXIT
   for preset in qwen3-8b qwen35moe-35b; do
     model=$folder/$preset.gguf
-    python3 "$bundle/bench/synth_gguf.py" $preset -o "$model" &&
+    python3 "$bundle/bench/synth_gguf.py" "$preset" -o "$model" &&
       "$hearth" bench "$model" --device cuda -p 4096 -n 128 &&
       "$hearth" bench "$model" --device cuda -p 0 -n 128 --depth 16384 || return
   done

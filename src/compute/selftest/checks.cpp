@@ -102,8 +102,7 @@ void check_rope_angles(Rig& rig) {
   rig.keep(out);
 }
 
-void check_sample(Rig& rig) {
-  constexpr int vocabulary = 1003;
+void check_sample(Rig& rig, int vocabulary) {
   const std::vector<SampleSettings> kinds = {
       {},
       {.repeat_penalty = 1.7F,
@@ -115,6 +114,8 @@ void check_sample(Rig& rig) {
       {.temperature = 3, .top_p = 0.6F},
       {.temperature = 2, .min_p = 0.7F},
       {.temperature = 1, .top_p = 0},
+      {.temperature = 3, .top_k = 1500, .top_p = 0.3F},
+      {.temperature = 2, .top_p = 0.4F, .min_p = 0.8F},
       {.repeat_penalty = 1.2F,
        .temperature = 0.8F,
        .top_k = 40,
@@ -198,7 +199,8 @@ std::vector<Check> all_checks() {
   add_cache_checks(checks);
   add_delta_net_checks(checks);
   add_expert_checks(checks);
-  checks.add("sample", check_sample);
+  checks.add("sample", [](Rig& rig) { check_sample(rig, 1003); });
+  checks.add("sample, many tokens", [](Rig& rig) { check_sample(rig, 5001); });
   checks.add("replay", check_replay);
   return checks.all;
 }

@@ -101,37 +101,49 @@ HEARTH_DEVICE Key cut_off(const Key* keys, int count, Key target, Weight weight_
   return prefix;
 }
 
+HEARTH_DEVICE Key kth_best(const Key* keys, int count, int k) {
+  return cut_off(keys, count, k, [](Key) { return Key{1}; });
+}
+
 HEARTH_DEVICE int pick(const SampleSettings& settings, const float* logits, int vocabulary,
                        Key* candidates) {
   __shared__ int found;
-  Key best = 0;
+  Key own_best = 0;
   int top_bits = 0;
   if (threadIdx.x == 0) found = 0;
   for_each_below(vocabulary, [&](int i) {
-    best = max(best, ranking_key(logits[i], i));
+    own_best = max(own_best, ranking_key(logits[i], i));
     top_bits = max(top_bits, magnitude_bits(logits[i]));
   });
   if (reduce_block(top_bits, Largest()) >= magnitude_bits(INFINITY)) return Sample::no_token;
-  best = reduce_block(best, Largest());
+  const Key best = reduce_block(own_best, Largest());
   const float sharpness = 1 / settings.temperature;
   if (!isfinite(sharpness)) return index_of(best);
 
-  const float largest = value_of(best);
+  const float largest = value_of(best), min_scaled = logf(settings.min_p);
   const auto scaled = [&](float logit) { return (logit - largest) * sharpness; };
   const auto chance = [&](float logit) { return __float2ull_rn(expf(scaled(logit)) * 0x1p38F); };
+  const bool has_top_k = settings.top_k > 0 && settings.top_k < vocabulary;
+  Key lowest = 0;
+  if (has_top_k) {
+    // At least k tokens are as good as the kth of the threads' bests, and seldom many more.
+    if (threadIdx.x < vocabulary) candidates[threadIdx.x] = own_best;
+    lowest = kth_best(candidates, min(vocabulary, sample_threads), settings.top_k);
+  }
+  // The top k count towards top-p's total even if min-p then drops them.
+  const float least_scaled = fmaxf(-max_noise_gap, has_top_k ? -INFINITY : min_scaled);
+  const bool sums_all = !has_top_k && settings.top_p < 1;
   Key total = 0;
   for_each_below(vocabulary, [&](int i) {
-    const float logit = logits[i];
-    if (scaled(logit) > -2 * max_noise_gap) total += chance(logit);
-    if (scaled(logit) >= -max_noise_gap) candidates[atomicAdd(&found, 1)] = ranking_key(logit, i);
+    const Key key = ranking_key(logits[i], i);
+    if (sums_all) total += chance(logits[i]);
+    if (key >= lowest && scaled(logits[i]) >= least_scaled) candidates[atomicAdd(&found, 1)] = key;
   });
   __syncthreads();
   const int count = found;
 
-  Key lowest = 0;
-  if (settings.top_k > 0 && settings.top_k < vocabulary) {
-    lowest = cut_off(candidates, count, settings.top_k, [](Key) { return Key{1}; });
-    total = 0;
+  if (has_top_k) {
+    lowest = kth_best(candidates, count, settings.top_k);
     for_each_below(count, [&](int i) {
       total += candidates[i] >= lowest ? chance(value_of(candidates[i])) : 0;
     });
@@ -143,7 +155,6 @@ HEARTH_DEVICE int pick(const SampleSettings& settings, const float* logits, int 
                                  [&](Key key) { return chance(value_of(key)); }));
   }
 
-  const float min_scaled = logf(settings.min_p);
   Key winner = 0;
   for_each_below(count, [&](int i) {
     const Key key = candidates[i];
