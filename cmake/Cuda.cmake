@@ -21,7 +21,9 @@ if(NOT architectures)
   list(TRANSFORM architectures REPLACE "\\." "")
   list(REMOVE_DUPLICATES architectures)
 endif()
-if(NOT architectures)
+if(NOT architectures AND HEARTH_THIS_MACHINE)
+  return()
+elseif(NOT architectures)
   set(architectures 75)  # with its PTX, which the driver compiles for any later card
 endif()
 

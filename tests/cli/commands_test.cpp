@@ -183,5 +183,19 @@ TEST_F(Commands, ACachedModelIsListedRunAndRemovedOffline) {
   expect_failure(hearth({"pull", "someone/tiny"}), {"someone/tiny", "HF_HUB_OFFLINE", "unset it"});
 }
 
+TEST_F(Commands, WithoutAGpuAutoSaysWhyAndCudaStops) {
+  const ScopedEnv no_gpu("CUDA_VISIBLE_DEVICES", "-1");
+  const ScopedEnv any_kernels("HEARTH_ISA", std::nullopt);
+  const bool has_back_end =
+      fs::exists(fs::path(HEARTH_PROGRAM).parent_path() / "libhearth-cuda.so");
+  const std::string cause = has_back_end ? "NVIDIA driver" : "no cuda back end";
+  expect_failure(hearth({"run", model, "hi", "-n", "1", "--device", "cuda"}), {cause});
+
+  const Outcome automatic = hearth({"run", model, "hi", "-n", "1"});
+  EXPECT_EQ(automatic.status, 0);
+  EXPECT_THAT(automatic.err, testing::HasSubstr("on cpu"));
+  EXPECT_EQ(automatic.err.starts_with("using the CPU: "), has_back_end) << automatic.err;
+}
+
 }  // namespace
 }  // namespace hearth::test
