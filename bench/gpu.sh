@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
-# Usage: BUNDLE/bench/gpu.sh [selftest] [models] [memcheck] [racecheck] [general] [refusals] [speed] [serve]
+# Usage: BUNDLE/bench/gpu.sh [selftest] [models] [cached] [memcheck] [racecheck] [general] [refusals] [speed] [serve] [tiers]
 # Runs the named checks and timings, or all, on this machine's GPU, from a folder that
-# scripts/bundle made. The last three need NumPy, and `speed` 27 GB in the temporary folder. Timings
+# scripts/bundle made. The last four need NumPy, and up to 43 GB in the temporary folder. Timings
 # are beside llama.cpp if LLAMA_CPP_BIN names the folder of a CUDA build's llama-bench and llama-server.
 # shellcheck disable=SC2317  # the parts are called by name
 set -uo pipefail
@@ -19,7 +19,7 @@ part_selftest() {
 part_models() {
   "$bundle/bin/tests/test_compute" --gtest_filter='Long/*:*HandOffs*:*LargeProducts*' &&
     "$bundle/bin/tests/test_models" --gtest_filter='Tiny/Architectures.*:Embedders.Match*:Embedders.Give*' &&
-    "$bundle/bin/tests/test_engine" --gtest_filter='*/cuda:*DecodedRow*'
+    "$bundle/bin/tests/test_engine" --gtest_filter='*/cuda:*DecodedRow*:-*CachedExperts*'
 }
 
 # Usage: sanitize TOOL
@@ -114,7 +114,21 @@ part_serve() (
   return "$failed"
 )
 
-(($# > 0)) || set -- selftest models memcheck racecheck general refusals speed serve
+part_cached() { "$bundle/bin/tests/test_engine" --gtest_filter='*CachedExperts*/cuda'; }
+
+part_tiers() (
+  folder=$(mktemp -d)
+  trap 'rm -rf "$folder"' EXIT
+  python3 "$bundle/bench/synth_gguf.py" qwen35moe-35b --skew -o "$folder/skewed.gguf" &
+  python3 "$bundle/bench/synth_gguf.py" qwen35moe-35b -o "$folder/even.gguf" && wait $! || return
+  if [[ -n ${LLAMA_CPP_BIN:-} ]]; then
+    beside_llama vram.py --llama-bin "$LLAMA_CPP_BIN" "$folder"/*.gguf
+  else
+    python3 "$bundle/bench/vram.py" --hearth "$hearth" "$folder"/*.gguf
+  fi
+)
+
+(($# > 0)) || set -- selftest models cached memcheck racecheck general refusals speed serve tiers
 status=0
 for part in "$@"; do
   declare -F "part_$part" >/dev/null || { sed -n '2s/^# //p' "$0" >&2 && exit 2; }

@@ -30,6 +30,7 @@ class Reply:
     prompt_tokens: int
     cached_tokens: int
     tokens: int
+    seconds_to_text: float
     decoding_seconds: float  # from its first text to its end
 
     def decoding_rate(self) -> float:
@@ -47,7 +48,7 @@ def text_of(event: Any) -> str:
     return choice.get("text") or delta.get("content") or delta.get("reasoning_content") or ""
 
 
-def read_reply(response: http.client.HTTPResponse) -> Reply:
+def read_reply(response: http.client.HTTPResponse, asked_at: float) -> Reply:
     """Parses little until the stream ends, to leave the processor to the server."""
     lines = []
     first_text = None
@@ -63,7 +64,8 @@ def read_reply(response: http.client.HTTPResponse) -> Reply:
     if not events or not (usage := events[-1].get("usage")):
         raise ServerError("a stream ended without its usage")
     cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens", 0)
-    return Reply(text, usage["prompt_tokens"], cached, usage["completion_tokens"], seconds)
+    waited = first_text - asked_at if first_text else 0
+    return Reply(text, usage["prompt_tokens"], cached, usage["completion_tokens"], waited, seconds)
 
 
 @dataclass(frozen=True)
@@ -98,8 +100,9 @@ class Server:
         length = {"max_tokens": tokens, "ignore_eos": "response_format" not in fields}
         streamed = {"stream": True, "stream_options": {"include_usage": True}}
         body = {"model": "any", **fields, **SAMPLING, **length, **streamed}
+        asked_at = time.perf_counter()
         with self.request(path, body) as response:
-            reply = read_reply(response)
+            reply = read_reply(response, asked_at)
         if reply.tokens != tokens:
             raise ServerError(f"{path} gave {reply.tokens} tokens of {tokens}")
         return reply
@@ -151,4 +154,7 @@ def started(command: Sequence[object]) -> Iterator[Server]:
                 said = log.read().decode(errors="replace")[-2000:]
                 raise ServerError(f"it does not answer, and said:\n{said}")
         finally:
+            process.terminate()
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.wait(10)
             process.kill()

@@ -60,4 +60,11 @@ void Pages::release_from(size_t offset) const {
   if (offset < size_) ::madvise(data_ + offset, size_ - offset, MADV_DONTNEED);
 }
 
+void Pages::limit_to(size_t bytes) const {
+  release_from(bytes);
+  bytes = round_up(bytes, static_cast<size_t>(::sysconf(_SC_PAGESIZE)));
+  ::mprotect(data_, bytes, PROT_READ | PROT_WRITE);
+  if (bytes < size_) ::mprotect(data_ + bytes, size_ - bytes, PROT_NONE);
+}
+
 }  // namespace hearth

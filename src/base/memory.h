@@ -20,6 +20,8 @@ class Pages {
   void prefer_huge_pages() const;
   /// Gives the pages from this offset on back to the system. They can be used again.
   void release_from(size_t offset) const;
+  /// The same, but to touch them is then a fault, until a later call allows more.
+  void limit_to(size_t bytes) const;
 
  private:
   std::byte* data_ = nullptr;

@@ -27,6 +27,11 @@ std::filesystem::path home_directory() {
   fail("cannot find the home folder; set HOME");
 }
 
+std::filesystem::path state_directory() {
+  const auto state = environment("XDG_STATE_HOME");
+  return (state ? std::filesystem::path(*state) : home_directory() / ".local/state") / "hearth";
+}
+
 std::string system_description() {
   utsname names{};
   ::uname(&names);

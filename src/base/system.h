@@ -12,6 +12,8 @@ namespace hearth {
 std::optional<std::string> environment(const char* name);
 
 std::filesystem::path home_directory();
+/// Where Hearth keeps what it remembers from run to run.
+std::filesystem::path state_directory();
 
 /// The name and release of the operating system, and the machine's architecture.
 std::string system_description();

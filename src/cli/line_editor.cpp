@@ -20,8 +20,7 @@ namespace {
 constexpr int remembered_messages = 1000;
 
 fs::path history_path() {
-  const auto state = environment("XDG_STATE_HOME");
-  return (state ? fs::path(*state) : home_directory() / ".local/state") / "hearth/history";
+  return state_directory() / "history";
 }
 
 History* load_history() {

@@ -1,6 +1,7 @@
 #include "cli/load.h"
 
 #include "base/strings.h"
+#include "base/system.h"
 #include "cli/console.h"
 #include "cli/device_list.h"
 #include "cli/locate.h"
@@ -9,15 +10,30 @@
 namespace hearth::cli {
 namespace {
 
-std::string experts_on_disk(const Manifest& manifest, const Plan& plan) {
-  std::vector<tiers::PoolSize> pools;
-  for (const Share& share : plan.shares)
-    std::ranges::copy(cache_pools(manifest, share), std::back_inserter(pools));
-  if (pools.empty()) return "";
-  return fmt::format(
-      "experts are read from the disk, through a cache of {} that holds {:.0f}% of them",
-      format_bytes(tiers::bytes_of(pools)), 100 * tiers::share_held(pools));
+void report_caches(const Manifest& manifest, const Plan& plan) {
+  const auto report_one = [&](auto pools_of, std::string_view start) {
+    std::vector<tiers::PoolSize> pools;
+    for (const Share& share : plan.shares)
+      std::ranges::copy(pools_of(manifest, share), std::back_inserter(pools));
+    if (pools.empty()) return;
+    report(fmt::format("{} a cache of {} that holds {:.0f}% of them", start,
+                       format_bytes(tiers::bytes_of(pools)), 100 * tiers::share_held(pools)));
+  };
+  report_one(gpu_cache_pools, "experts reach the GPU from main memory, through");
+  report_one(cache_pools, "experts are read from the disk, through");
 }
+
+/// Gives back what the drivers keep, once it goes.
+struct GpuRelease {
+  GpuRelease() = default;
+  GpuRelease(const GpuRelease&) = delete;
+  GpuRelease& operator=(const GpuRelease&) = delete;
+  ~GpuRelease() {
+    if (is_needed) release_gpus();
+  }
+
+  bool is_needed = false;
+};
 
 }  // namespace
 
@@ -65,7 +81,8 @@ void ModelArguments::declare_options(Arguments& arguments) {
   device.declare(arguments);
   arguments.parsed(
       "--vram", "SIZE", [this](const std::string& text) { vram = parse_size("--vram", text); },
-      "The most to take of each GPU's memory, such as 1536MiB or 11G (default: what is free)");
+      "The most to take of each GPU's memory, such as 1536MiB or 11G. Experts that do not fit are "
+      "cached from main memory (default: what is free)");
   arguments.parsed(
       "--ram", "SIZE", [this](const std::string& text) { ram = parse_size("--ram", text); },
       "The most main memory to hold, mapped weights included. Experts that do not fit are read "
@@ -90,6 +107,15 @@ EngineOptions ModelArguments::over(EngineOptions options) const {
   return options;
 }
 
+EngineOptions with_profiles(EngineOptions options) {
+  try {
+    options.profile_folder = state_directory() / "profiles";
+  } catch (const Error&) {
+    options.profile_folder.reset();  // a user with no home can still run a model
+  }
+  return options;
+}
+
 Model open_language_model(Checkpoint checkpoint) {
   Model model(std::move(checkpoint));
   model.require_logits();
@@ -108,11 +134,14 @@ std::unique_ptr<Engine> OpenModel::load(EngineOptions options) {
 std::shared_ptr<Engine> OpenModel::load_apart(const EngineOptions& options) const {
   struct Whole {
     std::shared_ptr<const Model> model;
+    GpuRelease release;
     Placement placement;
     std::unique_ptr<Engine> engine;
   };
-  const std::shared_ptr<Whole> whole(new Whole{model_, Placement(arguments_.request())});
+  const std::shared_ptr<Whole> whole(new Whole{model_, {}, Placement(arguments_.request())});
   whole->engine = load_on(whole->placement, options);
+  whole->release.is_needed = std::ranges::any_of(
+      whole->engine->plan().shares, [](const Share& share) { return share.offer.is_gpu; });
   return {whole, whole->engine.get()};
 }
 
@@ -125,8 +154,7 @@ std::unique_ptr<Engine> OpenModel::load_on(Placement& placement, EngineOptions o
   report(fmt::format("{}, {}, context {}, on {}{}", model_->checkpoint.architecture,
                      format_bytes(model_->manifest.weight_bytes()), engine->context(),
                      engine->plan().description(), reason.empty() ? "" : ", because " + reason));
-  if (const std::string line = experts_on_disk(model_->manifest, engine->plan()); !line.empty())
-    report(line);
+  report_caches(model_->manifest, engine->plan());
   return engine;
 }
 

@@ -45,6 +45,9 @@ struct ModelArguments {
   EngineOptions over(EngineOptions options) const;
 };
 
+/// `options` for a command whose routing is worth remembering, as that of random tokens is not.
+EngineOptions with_profiles(EngineOptions options);
+
 /// Refuses a model that cannot write text.
 Model open_language_model(Checkpoint checkpoint);
 

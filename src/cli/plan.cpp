@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 
 #include "base/strings.h"
 #include "cli/commands.h"
@@ -17,11 +18,16 @@ namespace {
 struct Allotment {
   Share share;
   Bytes bytes;
-  std::vector<tiers::PoolSize> cache;
+  std::vector<tiers::PoolSize> cache, gpu_cache;
   double read_rate = 0;
+  /// Beside a GPU's cache.
+  double helper_read_rate = 0;
+  double bus_rate = 0;
 
-  uint64_t resident_weights() const { return bytes.weights - (cache.empty() ? 0 : bytes.experts); }
-  uint64_t available() const { return std::min(share.offer.memory, share.offer.spare); }
+  uint64_t resident_weights() const {
+    return bytes.weights - (share.has_a_cache() ? bytes.experts : 0);
+  }
+  uint64_t available() const { return share.offer.available(); }
 };
 
 struct Outlook {
@@ -31,6 +37,9 @@ struct Outlook {
   std::vector<Allotment> allotments;
   std::optional<double> disk_rate;
   Rates at_hand, expected;
+  bool has_profile = false;
+
+  bool has_a_cache() const { return std::ranges::any_of(plan.shares, &Share::has_a_cache); }
 
   bool reads_the_disk() const {
     return std::ranges::any_of(allotments, [](const auto& part) { return !part.cache.empty(); });
@@ -45,23 +54,35 @@ void print_row(std::string_view name, std::string_view text) {
   print(fmt::format("{:<11}{}\n", name, text));
 }
 
+void print_device(std::string_view role, const Offer& offer, double read_rate) {
+  print_row(role, fmt::format("{}, with {} to use, read at {}", offer.device->description(),
+                              format_bytes(offer.available()), gigabytes_a_second(read_rate)));
+}
+
+std::string cache_in_words(std::span<const tiers::PoolSize> pools) {
+  return fmt::format("a cache of {} for {:.0f}% of them", format_bytes(tiers::bytes_of(pools)),
+                     100 * tiers::share_held(pools));
+}
+
 void print_allotment(const Allotment& part) {
-  const auto& [offer, layers, expert_room] = part.share;
-  print_row("device",
-            fmt::format("{}, with {} to use, read at {}", offer.device->description(),
-                        format_bytes(part.available()), gigabytes_a_second(part.read_rate)));
-  print_row("  layers", std::to_string(layers.count()));
+  const Share& share = part.share;
+  const std::string experts = format_bytes(part.bytes.experts);
+  const std::string on_disk =
+      share.expert_room ? experts + " on the disk, with " + cache_in_words(part.cache) : "";
+  print_device("device", share.offer, part.read_rate);
+  print_row("  layers", std::to_string(share.layers.count()));
   print_row("  weights", format_bytes(part.resident_weights()));
-  if (!part.cache.empty()) {
-    print_row("  experts", fmt::format("{} on the disk, with a cache of {} for {:.0f}% of them",
-                                       format_bytes(part.bytes.experts),
-                                       format_bytes(tiers::bytes_of(part.cache)),
-                                       100 * tiers::share_held(part.cache)));
-  }
+  if (share.has_a_cache())
+    print_row("  experts", share.gpu_cache ? cache_in_words(part.gpu_cache) : on_disk);
   print_row("  state",
             fmt::format("{} at the full context{}", format_bytes(part.bytes.state),
-                        part.cache.empty() ? "" : ", taken from the cache as it is used"));
-  print_row("  working", format_bytes(part.bytes.step));
+                        share.has_a_cache() ? ", taken from the cache as it is used" : ""));
+  print_row("  working", format_bytes(part.bytes.step) +
+                             (share.gpu_cache ? ", most of it borrowed for a long prompt" : ""));
+  if (!share.gpu_cache) return;
+  print_device("helper", share.gpu_cache->helper, part.helper_read_rate);
+  print_row("  experts", share.expert_room ? on_disk : experts + ", mapped");
+  print_row("  bus", "copies at " + gigabytes_a_second(part.bus_rate));
 }
 
 void print_outlook(const Outlook& outlook) {
@@ -75,9 +96,9 @@ void print_outlook(const Outlook& outlook) {
   if (outlook.disk_rate) print_row("disk", "read at " + gigabytes_a_second(*outlook.disk_rate));
   const auto speed = [&](double Rates::* rate) {
     const std::string expected = fmt::format("about {:.1f} tokens/s", outlook.expected.*rate);
-    if (!outlook.reads_the_disk()) return expected;
-    return fmt::format("{} if routing is even, and {:.1f} if no expert is missed", expected,
-                       outlook.at_hand.*rate);
+    if (!outlook.has_a_cache()) return expected;
+    return fmt::format("{} if routing is {}, and {:.1f} if no expert is missed", expected,
+                       outlook.has_profile ? "as it was last time" : "even", outlook.at_hand.*rate);
   };
   print_row("prompt", speed(&Rates::prompt));
   print_row("decoding", speed(&Rates::decoding));
@@ -92,6 +113,14 @@ JsonObject as_json(const Allotment& part) {
       .add("weight_bytes", part.resident_weights())
       .add("state_bytes", part.bytes.state)
       .add("working_bytes", part.bytes.step);
+  if (part.share.gpu_cache) {
+    object.add("gpu_cache_bytes", tiers::bytes_of(part.gpu_cache))
+        .add("gpu_cache_share", tiers::share_held(part.gpu_cache))
+        .add("helper", part.share.gpu_cache->helper.device->description())
+        .add("helper_memory_bytes", part.share.gpu_cache->helper.available())
+        .add("helper_read_bytes_s", part.helper_read_rate)
+        .add("bus_bytes_s", part.bus_rate);
+  }
   if (part.cache.empty()) return object;
   return object.add("experts_on_disk_bytes", part.bytes.experts)
       .add("expert_cache_bytes", tiers::bytes_of(part.cache))
@@ -108,6 +137,7 @@ JsonObject as_json(const std::string& name, const Outlook& outlook) {
       .add("context", outlook.plan.options.context)
       .add("step_rows", outlook.plan.options.step_rows)
       .add("devices", devices);
+  if (outlook.has_a_cache()) object.add("from_profile", outlook.has_profile);
   if (outlook.disk_rate) object.add("disk_bytes_s", *outlook.disk_rate);
   return object.add("prefill_tok_s", outlook.expected.prompt)
       .add("decode_tok_s", outlook.expected.decoding)
@@ -136,7 +166,8 @@ class PlanCommand final : public Command {
     const fs::path path = hub::resolve_headers(model_.name, previews.path(), progress);
     const bool downloaded = !path.native().starts_with(previews.path().native());
     const Model model = open_language_model(Checkpoint::open(path));
-    Outlook outlook{model, downloaded, placement.plan(model, model_.over({}), progress)};
+    Outlook outlook{model, downloaded,
+                    placement.plan(model, model_.over(with_profiles({})), progress)};
     if (!placement.reason().empty()) report("not all on one GPU, because " + placement.reason());
     measure(outlook, progress);
     json_ ? print(as_json(model_.name, outlook).str() + "\n") : print_outlook(outlook);
@@ -145,12 +176,18 @@ class PlanCommand final : public Command {
  private:
   static void measure(Outlook& outlook, Progress& progress) {
     const Manifest& manifest = outlook.model.manifest;
-    for (const Share& share : outlook.plan.shares) {
+    const Rehearsal rehearsal = rehearse(outlook.model, outlook.plan, progress);
+    outlook.at_hand = outlook.expected = rehearsal.at_hand;
+    const auto read_rate = [](const Offer& offer) {
+      return offer.device->measure_limits().bytes_read;
+    };
+    for (size_t i = 0; const Share& share : outlook.plan.shares) {
       outlook.allotments.push_back(
           {share, Footprint(manifest, share.offer, outlook.plan.options).of(share.layers),
-           cache_pools(manifest, share), share.offer.device->measure_limits().bytes_read});
+           cache_pools(manifest, share), gpu_cache_pools(manifest, share), read_rate(share.offer),
+           share.gpu_cache ? read_rate(share.gpu_cache->helper) : 0,
+           1 / rehearsal.misses[i++].bus_byte});
     }
-    outlook.at_hand = outlook.expected = rehearse(outlook.model, outlook.plan, progress);
 
     const std::vector<tiers::StoredExperts> experts =
         tiers::stored_experts(manifest, {0, manifest.layers});
@@ -163,8 +200,13 @@ class PlanCommand final : public Command {
     } else if (outlook.reads_the_disk()) {  // which is the only thing worth writing a file for
       outlook.disk_rate = tiers::measure_disk(hub::cache_folder(), piece, progress);
     }
-    if (outlook.reads_the_disk())
-      outlook.expected = with_misses(outlook.at_hand, manifest, outlook.plan, *outlook.disk_rate);
+    if (!outlook.has_a_cache()) return;
+    const std::optional<fs::path>& folder = outlook.plan.options.profile_folder;
+    const Profile profile =
+        outlook.downloaded && folder ? Profile(outlook.model, *folder) : Profile(manifest);
+    outlook.has_profile = profile.is_known();
+    outlook.expected = with_misses(rehearsal, manifest, outlook.plan, profile,
+                                   outlook.disk_rate.value_or(INFINITY));
   }
 
   ModelArguments model_;

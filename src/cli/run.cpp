@@ -86,7 +86,7 @@ class Run final : public Command {
                            .max_tokens = max_tokens_,
                            .stop_strings = stop_strings_};
 
-    const std::unique_ptr<Engine> engine = opened.load();
+    const std::unique_ptr<Engine> engine = opened.load(with_profiles({}));
     Conversation conversation(*engine, tokenizer, std::move(format), system_, settings);
     if (!message) return conversation.chat();
     if (conversation.answer(*message) == Reply::End::Cancelled) throw Cancelled();

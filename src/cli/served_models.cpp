@@ -13,8 +13,10 @@ Bytes bytes_on(const Engine& engine, bool gpus) {
   Bytes all;
   for (const Share& share : engine.plan().shares) {
     if (share.offer.is_gpu != gpus) continue;
-    const Bytes part =
+    Bytes part =
         Footprint(engine.model().manifest, share.offer, engine.plan().options).of(share.layers);
+    if (share.gpu_cache)
+      part.weights -= part.experts - std::min(part.experts, share.gpu_cache->room);
     all = {all.weights + part.weights, all.state + part.state, all.step + part.step};
   }
   return all;
@@ -66,7 +68,7 @@ ServedModels::ServedModels(const ModelArguments& model,
                      : nullptr),
       opened_(with_what_is_left(model, options.cache)),
       tokenizer_(opened_.model().checkpoint.vocabulary()),
-      engine_options_(options.for_engine()),
+      engine_options_(with_profiles(options.for_engine())),
       scheduler_([this] { return gpu_bytes_ ? reload() : load(); }, options, notes_),
       service_(settings(std::move(name), options.slots), tokenizer_, scheduler_) {}
 

@@ -7,6 +7,7 @@
 #include <string>
 #include <type_traits>
 
+#include "compute/flexible_memory.h"
 #include "compute/hand_off.h"
 #include "compute/operations.h"
 
@@ -42,6 +43,8 @@ class Device {
   virtual std::string description() const = 0;
   /// Bytes that weights and buffers may take in all.
   virtual uint64_t memory() const = 0;
+  /// About what its driver takes for this process, apart from those.
+  virtual uint64_t overhead() const { return 0; }
   virtual size_t kv_page_bytes(KvShape shape, KvFormat format) const = 0;
   /// Names the layout of pages and cells, its version, and the precision. Saved state serves only
   /// where this is the same.
@@ -58,6 +61,8 @@ class Device {
   virtual std::unique_ptr<Weight> load(const Tensor& tensor) = 0;
   /// Frees what only load() needs. A later load() takes it again.
   virtual void end_loading() {}
+  /// Null if it has none.
+  virtual FlexibleMemory* flexible_memory() { return nullptr; }
 
   virtual void run(const Operation& operation) = 0;
   /// Keeps the operations that `body` runs, instead of running them. It may not copy or wait.

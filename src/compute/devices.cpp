@@ -48,6 +48,10 @@ int count_gpus() {
   return cuda_entry<cuda::CountEntry>(cuda::count_entry_name)(std::string(version()).c_str());
 }
 
+void release_gpus() {
+  cuda_entry<cuda::ReleaseEntry>(cuda::release_entry_name)();
+}
+
 std::unique_ptr<Device> open_device(const DeviceOptions& options, Progress& progress) {
   if (options.name == "reference") return reference::make_device();
   if (options.name == "cuda") return open_cuda(options);

@@ -22,6 +22,9 @@ std::vector<std::string> device_names();
 bool auto_tries_gpus();
 /// At least 1. Throws an Error that says why there is none.
 int count_gpus();
+/// Gives back what the driver keeps of each GPU that is no longer open. To open it again then takes
+/// a second or so. Some GPU must have been opened.
+void release_gpus();
 
 /// The device that is asked for, or an error. "auto" is CUDA if this build has it and it can serve;
 /// if it cannot, `progress` is told why. HEARTH_ISA forces the CPU's instruction set.

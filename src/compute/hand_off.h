@@ -59,6 +59,9 @@ struct Errand {
   std::function<void(Exchange&)> work;
   /// In seconds. The default is below the two after which a desktop resets a busy card.
   double deadline = 1.5;
+  /// If set, a receive that finds 0 here neither waits nor writes. The work still runs, so the
+  /// errand must not be sent again before the next wait().
+  Array<int32_t> awaited;
 };
 
 /// Two steps of its device's queue, which run or are recorded as operations do, any number of

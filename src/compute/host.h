@@ -10,8 +10,11 @@
 namespace hearth {
 
 struct HostBuffer final : Buffer {
-  explicit HostBuffer(size_t bytes) : pages(bytes) {}
+  explicit HostBuffer(size_t bytes) : pages(bytes), data(pages.data()) {}
+  explicit HostBuffer(std::byte* borrowed) : data(borrowed) {}
+
   Pages pages;
+  std::byte* data;
 };
 
 /// Used where it lies, in its file's layout.
@@ -22,7 +25,7 @@ struct HostWeight final : Weight {
 };
 
 inline std::byte* host(Buffer& buffer) {
-  return static_cast<HostBuffer&>(buffer).pages.data();
+  return static_cast<HostBuffer&>(buffer).data;
 }
 
 /// Null for an absent array.

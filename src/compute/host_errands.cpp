@@ -39,6 +39,7 @@ class HostErrands::Prepared final : public HandOff {
   }
 
   void deliver() const {
+    if (errand_.awaited && *host(errand_.awaited) == 0) return;
     for (int slot = 0; slot < answered_; ++slot) {
       std::copy_n(mailbox_.row_room(slot), errand_.answer.width,
                   host(errand_.answer, mailbox_.row_numbers()[slot]));

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <variant>
@@ -57,11 +58,14 @@ struct Embed {
   float scale = 1;
 };
 
-/// out[r] = in[ids[r]].
+/// out[r] = in[ids[r]], or if it scatters: out[ids[r]] = in[r].
 struct Gather {
   Rows in;
   Array<int32_t> ids;
   Rows out;
+  bool scatters = false;
+
+  int count() const { return scatters ? in.count : out.count; }
 };
 
 /// out = gain * norm(in), or if it accumulates: gain * (out + norm(in)).
@@ -273,6 +277,7 @@ struct Experts {
   /// For each expert, its matrix in the three weights, or -1 to leave its rows unwritten for
   /// another device. Without a table, expert e is matrix e.
   Array<int32_t> table;
+  int table_size = 0;
   const Weight* gate;
   const Weight* up;
   const Weight* down;
@@ -283,6 +288,34 @@ struct Experts {
   const Weight* up_bias = nullptr;
   const Weight* down_bias = nullptr;
   std::optional<Shared> shared;
+};
+
+/// For a decoding step: copies some of the picked experts that a table lacks out of pinned memory.
+/// If it lacks n, they are the first quotas[n] to be picked. They overwrite the victims in turn,
+/// but for those that are picked or that the table lacks. When none is left, the i-th becomes
+/// matrix i.
+struct Fetch {
+  static constexpr int parts = 3;
+  static constexpr size_t alignment = 16;  // of every matrix's place and size
+
+  /// Absent if every quota is 0.
+  struct Stack {
+    Array<std::byte> from;  // expert 0's matrix
+    size_t stride = 0;      // from one expert's to the next
+    Array<std::byte> to;    // matrix 0
+    size_t matrix_bytes = 0;
+  };
+
+  Array<int32_t> picks;
+  int count = 0;
+  Array<int32_t> table;  // as in Experts
+  Array<int32_t> quotas;
+  Array<int32_t> victims;  // experts, or -1
+  int victim_count = 0;    // at most 2 * max_experts_used
+  std::array<Stack, parts> stacks;
+  /// The table with those that were copied. Only the picked experts' items are written.
+  Array<int32_t> completed;
+  Array<int32_t> left;  // one number: how many it still lacks
 };
 
 /// Sums each row's weighted expert outputs, in rank order and then the shared expert's.
@@ -363,6 +396,6 @@ struct Score {
 };
 
 using Operation = std::variant<Embed, Gather, Normalize, Project, RopeAngles, StoreKv, Attend,
-                               DeltaNet, Route, Experts, Combine, Sample, Score>;
+                               DeltaNet, Route, Fetch, Experts, Combine, Sample, Score>;
 
 }  // namespace hearth

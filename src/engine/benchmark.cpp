@@ -152,7 +152,8 @@ BestRates best_possible_rates(const Manifest& manifest, const Plan& plan,
   double decoding_seconds = 0;
   double all_bytes = 0;
   for (size_t i = 0; i < plan.shares.size(); ++i) {
-    const auto& [offer, layers, expert_room] = plan.shares[i];
+    const Offer& offer = plan.shares[i].offer;
+    const LayerRange& layers = plan.shares[i].layers;
     auto bytes = static_cast<double>(manifest.bytes_per_token(layers));
     for (const StateSlot& slot : manifest.slots) {
       if (!layers.contains(slot.layer)) continue;

@@ -49,16 +49,29 @@ Engine::Engine(const Model& model, Plan plan, Progress& progress)
   state_.on_growth([this] {
     for (Stage& stage : stages_) stage.make_room_for(state_.ever_used());
   });
+  if (plan_.options.profile_folder && std::ranges::any_of(plan_.shares, &Share::has_a_cache)) {
+    profile_.emplace(model, *plan_.options.profile_folder);
+    for (Stage& stage : stages_) stage.start_from(*profile_);
+  }
   load_weights(progress);
 }
 
-// A model may outlive its engine, and the next plan counts what is resident.
 Engine::~Engine() {
+  if (profile_ && traffic().needed() > 0) save_profile();
+  // A model may outlive its engine, and the next plan counts what is resident.
   for (const MappedFile* file : model_.manifest.files()) file->release(file->bytes());
 }
 
 Engine::Engine(const Model& model, Device& device, const EngineOptions& options, Progress& progress)
     : Engine(model, plan_on(device, model, options, progress), progress) {}
+
+void Engine::save_profile() {
+  try {
+    for (Stage& stage : stages_) stage.add_to(*profile_);
+    profile_->save();
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the next start is only slower
+  }
+}
 
 void Engine::load_weights(Progress& progress) {
   uint64_t total = 0;
@@ -143,8 +156,7 @@ void Engine::gather_rows(std::span<const Input> inputs) {
 void Engine::run_step(std::span<const Input> inputs) {
   // A step that can throw half way, between layers or between devices, must leave the old cells as
   // they are.
-  const bool is_one_replay =
-      batch_.replays() && stages_.size() == 1 && !stages_[0].reads_the_disk();
+  const bool is_one_replay = batch_.replays() && stages_.size() == 1 && stages_[0].can_record();
   state_.begin_step(inputs, /*in_place=*/is_one_replay);
   for (Stage& stage : stages_) stage.prepare(batch_);
   for (size_t i = 0; i < stages_.size(); ++i) {

@@ -36,7 +36,7 @@ class Engine {
   const Plan& plan() const { return plan_; }
   /// What it took to load the weights.
   Loading loading() const { return loading_; }
-  /// Since then. It stays 0 unless experts are read from the disk.
+  /// Since then. It stays 0 unless experts are cached.
   tiers::Traffic traffic() const;
   int context() const { return plan_.options.context; }
   /// The most rows that forward() takes.
@@ -78,6 +78,7 @@ class Engine {
 
  private:
   void load_weights(Progress& progress);
+  void save_profile();
   void check(std::span<const Input> inputs) const;
   void gather_rows(std::span<const Input> inputs);
   void run_step(std::span<const Input> inputs);
@@ -91,6 +92,7 @@ class Engine {
   Sampler sampler_;
   Batch batch_;  // kept so that a step allocates nothing
   Loading loading_;
+  std::optional<Profile> profile_;
 };
 
 }  // namespace hearth

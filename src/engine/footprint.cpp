@@ -4,8 +4,45 @@
 
 #include "base/arithmetic.h"
 #include "engine/sizing.h"
+#include "tiers/gpu_tier.h"
 
 namespace hearth {
+namespace {
+
+// A device has scratch of its own: up to twice the model's, and on a GPU room to unpack weights.
+uint64_t step_bytes(const Manifest& manifest, int rows, bool on_gpu) {
+  const uint64_t panel = on_gpu ? (80 << 20) + (uint64_t{32} << 10) * rows : 0;
+  uint64_t row_floats = manifest.width;
+  for (const ScratchEntry& entry : manifest.scratch) row_floats += 3 * entry.items_per_row;
+  return sizeof(float) * rows * row_floats + panel;
+}
+
+uint64_t all_bytes(std::span<const tiers::StoredExperts> mixtures) {
+  uint64_t bytes = 0;
+  for (const tiers::StoredExperts& mixture : mixtures) bytes += mixture.bytes() * mixture.count();
+  return bytes;
+}
+
+uint64_t least_disk_cache(const Manifest& manifest,
+                          std::span<const tiers::StoredExperts> mixtures) {
+  return tiers::bytes_of(tiers::size_pools(mixtures, 0, manifest.experts_used));
+}
+
+}  // namespace
+
+uint64_t borrowed_bytes(const Manifest& manifest, int rows) {
+  const auto bytes = [&](int count) { return step_bytes(manifest, count, /*on_gpu=*/true); };
+  return bytes(std::max(rows, resting_rows)) - bytes(resting_rows);
+}
+
+Bytes helper_bytes(const Manifest& manifest, const LayerRange& layers) {
+  const std::vector<tiers::StoredExperts> mixtures = tiers::stored_experts(manifest, layers);
+  const uint64_t experts = all_bytes(mixtures);
+  return {.weights = experts,
+          .step = tiers::GpuTier::main_memory(manifest, layers),
+          .experts = experts,
+          .least_cache = std::min(experts, least_disk_cache(manifest, mixtures))};
+}
 
 Footprint::Footprint(const Manifest& manifest, const Offer& offer, const EngineOptions& options)
     : manifest_(manifest), on_gpu_(offer.is_gpu), before_(manifest.layers + 1) {
@@ -16,7 +53,8 @@ Footprint::Footprint(const Manifest& manifest, const Offer& offer, const EngineO
       before_[weight.layer + 1].weights += allocated(weight.prepared_bytes());
     }
   }
-  if (!on_gpu_) experts_ = tiers::stored_experts(manifest, {0, manifest.layers});
+  if (!on_gpu_ || offer.caches_experts)
+    experts_ = tiers::stored_experts(manifest, {0, manifest.layers});
   const StateCounts pools = StateSizes(manifest, options).pools;
   for (const StateSlot& slot : manifest.slots) {
     before_[slot.layer + 1].state +=
@@ -27,11 +65,7 @@ Footprint::Footprint(const Manifest& manifest, const Offer& offer, const EngineO
     before_[layer + 1].state += before_[layer].state;
   }
 
-  // A device has scratch of its own: up to twice the model's, and on a GPU room to unpack weights.
-  const uint64_t panel = on_gpu_ ? (80 << 20) + (uint64_t{32} << 10) * options.step_rows : 0;
-  uint64_t row_floats = manifest.width;
-  for (const ScratchEntry& entry : manifest.scratch) row_floats += 3 * entry.items_per_row;
-  step_ = sizeof(float) * options.step_rows * row_floats + panel;
+  step_ = step_bytes(manifest, options.step_rows, on_gpu_);
   // In main memory a caller's copy of the logits counts too.
   const uint64_t logits = uint64_t{on_gpu_ ? 1U : 2U} * manifest.output_width();
   outputs_ = allocated(sizeof(float) * options.outputs * (manifest.width + logits));
@@ -49,14 +83,26 @@ Bytes Footprint::of(const LayerRange& layers) const {
     return std::ranges::lower_bound(experts_, layer, {}, &tiers::StoredExperts::layer);
   };
   const std::span mixtures(from(layers.first), from(layers.end));
-  uint64_t experts = 0;
-  for (const tiers::StoredExperts& mixture : mixtures) experts += mixture.bytes() * mixture.count();
-  const uint64_t cache = tiers::bytes_of(tiers::size_pools(mixtures, 0, manifest_.experts_used));
-  if (cache < experts) {
-    bytes.experts = experts;
+  if (on_gpu_) {
+    if (!mixtures.empty()) add_gpu_cache(bytes, mixtures);
+  } else if (const uint64_t cache = least_disk_cache(manifest_, mixtures);
+             cache < all_bytes(mixtures)) {
+    bytes.experts = all_bytes(mixtures);
     bytes.least_cache = cache;
   }
   return bytes;
+}
+
+void Footprint::add_gpu_cache(Bytes& bytes, std::span<const tiers::StoredExperts> mixtures) const {
+  for (const tiers::StoredExperts& mixture : mixtures) {
+    for (const Tensor* stack : mixture.stacks) bytes.experts += allocated(stack->bytes());
+  }
+  const std::vector<tiers::PoolSize> pools =
+      tiers::GpuCache::size_pools(mixtures, 0, manifest_.experts_used);
+  bytes.least_cache = tiers::bytes_of(pools);
+  // Buffers that grow and shrink take a little more than they are asked for.
+  bytes.step += FlexibleMemory::piece * tiers::StoredExperts::parts * pools.size() +
+                FlexibleMemory::granule * (manifest_.slots.size() + manifest_.scratch.size() + 1);
 }
 
 uint64_t Footprint::allocated(uint64_t bytes) const {

@@ -2,9 +2,14 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
+#include <numeric>
 
 #include "base/memory.h"
 #include "base/stopwatch.h"
+#include "engine/footprint.h"
+#include "tiers/gpu_cache.h"
+#include "tiers/miss_speed.h"
 
 namespace hearth {
 namespace {
@@ -58,29 +63,114 @@ double rehearse_prompt(Engine& engine, Progress& progress) {
   }
 }
 
-/// Of a step of so many rows.
-double bytes_missed(const Manifest& manifest, const Plan& plan, int rows) {
-  const double unpicked = 1 - static_cast<double>(manifest.experts_used) / manifest.experts;
-  double bytes = 0;
-  for (const Share& share : plan.shares) {
-    for (const tiers::PoolSize& pool : cache_pools(manifest, share))
-      bytes += static_cast<double>(pool.slot_bytes) * (pool.experts - pool.slots);
+struct Candidate {
+  double chance;  // that a token picks it
+  size_t layer;
+  double bytes;
+};
+
+/// A share's experts, from the likeliest down. Equals take turns among the layers.
+std::vector<Candidate> by_chance(const Manifest& manifest, const Share& share,
+                                 const Profile& profile) {
+  const std::vector<tiers::StoredExperts> layers = tiers::stored_experts(manifest, share.layers);
+  std::vector<double> floors;
+  for (const tiers::StoredExperts& layer : layers) {
+    const std::span<const float> rates = profile.rates(layer.layer);
+    const double explained = std::accumulate(rates.begin(), rates.end(), 0.0);
+    floors.push_back(std::max(manifest.experts_used - explained, 0.0) / manifest.experts);
   }
-  return bytes * (1 - std::pow(unpicked, rows));
+  std::vector<Candidate> all;
+  for (int expert = 0; expert < manifest.experts; ++expert) {
+    for (size_t i = 0; i < layers.size(); ++i) {
+      all.push_back({std::min(profile.rates(layers[i].layer)[expert] + floors[i], 1.0), i,
+                     static_cast<double>(layers[i].bytes())});
+    }
+  }
+  std::ranges::stable_sort(all, std::greater(), &Candidate::chance);
+  return all;
+}
+
+std::span<const Candidate> beyond(std::span<const tiers::PoolSize> pools,
+                                  std::span<const Candidate> experts) {
+  size_t slots = 0;
+  for (const tiers::PoolSize& pool : pools) slots += pool.slots;
+  return experts.subspan(std::min(slots, experts.size()));
+}
+
+double chance_in_step(const Candidate& expert, int rows) {
+  return 1 - std::pow(1 - expert.chance, rows);
+}
+
+/// What the absent experts of one layer, from the likeliest down, cost a GPU in a step.
+double miss_seconds(std::span<const Candidate> absent, const tiers::MissCosts& costs, int used,
+                    int rows) {
+  if (absent.empty()) return 0;
+  if (rows > 1) {
+    std::vector<float> picks;
+    for (double expected = 0; const Candidate& expert : absent) {
+      expected += chance_in_step(expert, rows);
+      if (expected > static_cast<double>(picks.size()) + 0.5)
+        picks.push_back(static_cast<float>(std::max(expert.chance * rows, 1.0)));
+    }
+    return costs.split({picks, absent[0].bytes}).seconds;
+  }
+  // The number of a token's picks that miss is about binomial.
+  double each = 0;
+  for (const Candidate& expert : absent) each += expert.chance / used;
+  each = std::min(each, 1.0);
+  double seconds = 0;
+  double ways = 1;
+  for (int misses = 1; misses <= used; ++misses) {
+    ways *= static_cast<double>(used - misses + 1) / misses;
+    seconds += ways * std::pow(each, misses) * std::pow(1 - each, used - misses) *
+               costs.split(misses, absent[0].bytes).seconds;
+  }
+  return seconds;
+}
+
+struct MissTimes {
+  double beside_gpus = 0;
+  double bytes_from_disk = 0;
+};
+
+void add_misses(MissTimes& times, const Manifest& manifest, Share share,
+                const tiers::MissCosts& costs, const Profile& profile, int rows) {
+  const std::vector<Candidate> all = by_chance(manifest, share, profile);
+  std::span<const Candidate> absent = all;
+  if (share.gpu_cache) {
+    share.gpu_cache->room -= std::min(share.gpu_cache->room, borrowed_bytes(manifest, rows));
+    absent = beyond(gpu_cache_pools(manifest, share), absent);
+    std::map<size_t, std::vector<Candidate>> layers;
+    for (const Candidate& expert : absent) layers[expert.layer].push_back(expert);
+    for (const auto& [layer, experts] : layers)
+      times.beside_gpus += miss_seconds(experts, costs, manifest.experts_used, rows);
+  }
+  if (!share.expert_room) return;
+  for (const Candidate& expert : beyond(cache_pools(manifest, share), absent))
+    times.bytes_from_disk += expert.bytes * chance_in_step(expert, rows);
 }
 
 }  // namespace
 
-Rates rehearse(const Model& model, Plan plan, Progress& progress) {
+Rehearsal rehearse(const Model& model, Plan plan, Progress& progress) {
   Model stand_in(model.checkpoint);
   const Pages zeros = stand_in_for_weights(stand_in.manifest);
-  for (Share& share : plan.shares) share.expert_room.reset();
+  Rehearsal found;
+  plan.options.profile_folder.reset();
+  for (Share& share : plan.shares) {
+    share.expert_room.reset();
+    found.misses.push_back(share.gpu_cache
+                               ? tiers::measure_misses(stand_in.manifest, *share.offer.device,
+                                                       *share.gpu_cache->helper.device, progress)
+                               : tiers::MissCosts{});
+  }
   Progress silent;
   Engine engine(stand_in, std::move(plan), silent);
   const BenchmarkOptions decoding{.prompt_tokens = 0,
                                   .decoded_tokens = std::min(4, engine.context())};
-  const double decoding_rate = benchmark(engine, decoding, progress).decoding;
-  return {rehearse_prompt(engine, progress), decoding_rate};
+  found.at_hand.decoding = benchmark(engine, decoding, progress).decoding;
+  found.at_hand.prompt = rehearse_prompt(engine, progress);
+  return found;
 }
 
 std::vector<tiers::PoolSize> cache_pools(const Manifest& manifest, const Share& share) {
@@ -89,14 +179,31 @@ std::vector<tiers::PoolSize> cache_pools(const Manifest& manifest, const Share& 
                            manifest.experts_used);
 }
 
-Rates with_misses(Rates at_hand, const Manifest& manifest, const Plan& plan, double disk_rate) {
-  // Reading ahead and the experts that are at hand hide about half of the shorter of the two times.
-  const auto rate = [&](double rate_at_hand, int rows) {
-    const double computing = rows / rate_at_hand;
-    const double reading = bytes_missed(manifest, plan, rows) / disk_rate;
-    return rows / (computing + reading - std::min(computing, reading) / 2);
+std::vector<tiers::PoolSize> gpu_cache_pools(const Manifest& manifest, const Share& share) {
+  if (!share.gpu_cache) return {};
+  return tiers::GpuCache::size_pools(tiers::stored_experts(manifest, share.layers),
+                                     share.gpu_cache->room, manifest.experts_used);
+}
+
+Rates with_misses(const Rehearsal& rehearsal, const Manifest& manifest, const Plan& plan,
+                  const Profile& profile, double disk_rate) {
+  const auto overlapped = [](double one, double other, double hidden) {
+    return one + other - hidden * std::min(one, other);
   };
-  return {rate(at_hand.prompt, plan.options.step_rows), rate(at_hand.decoding, 1)};
+  const auto rate = [&](double rate_at_hand, int rows) {
+    MissTimes times;
+    for (size_t i = 0; i < plan.shares.size(); ++i) {
+      if (plan.shares[i].gpu_cache || plan.shares[i].expert_room)
+        add_misses(times, manifest, plan.shares[i], rehearsal.misses.at(i), profile, rows);
+    }
+    // A prompt's copies run a layer ahead, but a token's must wait for its router.
+    const double computing =
+        overlapped(rows / rate_at_hand, times.beside_gpus, rows > 1 ? 0.75 : 0);
+    // Reading ahead and the experts that are at hand hide about half of the shorter time.
+    return rows / overlapped(computing, times.bytes_from_disk / disk_rate, 0.5);
+  };
+  return {rate(rehearsal.at_hand.prompt, plan.options.step_rows),
+          rate(rehearsal.at_hand.decoding, 1)};
 }
 
 }  // namespace hearth

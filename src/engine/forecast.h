@@ -1,21 +1,30 @@
 #pragma once
 
 #include "engine/benchmark.h"
+#include "engine/profile.h"
 #include "tiers/stored_experts.h"
 
 // The speed that a plan will have, known without reading a weight.
 
 namespace hearth {
 
+struct Rehearsal {
+  Rates at_hand;                         // at a short context, with no expert missed
+  std::vector<tiers::MissCosts> misses;  // of each share; only for one with a GPU's cache
+};
+
 /// Times the plan's devices on the model with zeros for weights, which share about 1 GiB of main
-/// memory. So it is the speed at a short context, with every expert at hand.
-Rates rehearse(const Model& model, Plan plan, Progress& progress);
+/// memory.
+Rehearsal rehearse(const Model& model, Plan plan, Progress& progress);
 
-/// The pools of a share's cache of experts, while the state is small. None if it has no cache.
+// The pools of a share's caches of experts, while the state is small. None if it has no such cache.
 std::vector<tiers::PoolSize> cache_pools(const Manifest& manifest, const Share& share);
+std::vector<tiers::PoolSize> gpu_cache_pools(const Manifest& manifest, const Share& share);
 
-/// Those rates once the experts that are missing have to come from a disk that reads so many bytes
-/// a second. It takes routing to be even, which is the worst case.
-Rates with_misses(Rates at_hand, const Manifest& manifest, const Plan& plan, double disk_rate);
+/// The rates once the experts that are missing have to cross a GPU's bus, or come from a disk that
+/// reads so many bytes a second. What the profile leaves unexplained is taken to be even routing,
+/// which is the worst case.
+Rates with_misses(const Rehearsal& rehearsal, const Manifest& manifest, const Plan& plan,
+                  const Profile& profile, double disk_rate);
 
 }  // namespace hearth

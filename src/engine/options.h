@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <optional>
 
 #include "compute/operations.h"
@@ -15,6 +16,8 @@ constexpr int max_context_tokens = 1 << 24;
 struct SharedPool {
   int tokens = 0;
   int snapshots = 0;
+  /// Past this part of it, idle state leaves before any more memory is taken.
+  double easy_part = 1;
 };
 
 struct EngineOptions {
@@ -29,6 +32,8 @@ struct EngineOptions {
   int outputs = max_decoding_rows;
   /// Without it, there is room for every sequence to fill the context.
   std::optional<SharedPool> pool;
+  /// If set, caches of experts start from the model's profile there, and leave a new one.
+  std::optional<std::filesystem::path> profile_folder;
 };
 
 }  // namespace hearth

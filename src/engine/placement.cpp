@@ -29,15 +29,23 @@ Placement::Placement(DeviceRequest request, Hardware hardware)
 Plan Placement::plan(const Model& model, const EngineOptions& options, Progress& progress) {
   devices_.clear();
   reason_.clear();
-  if (!is_automatic() && !request_.any_cards)
-    return make_plan(model, with_main_memory(open_named()), Use::Every, options, progress);
+  const Use use = is_automatic() || request_.any_cards ? Use::AsNeeded : Use::Every;
+  std::vector<Offer> offers =
+      use == Use::Every ? open_named() : open_as_needed(model.manifest, options, progress);
+  // A CPU that is named is meant to have layers.
+  const bool only_gpus = std::ranges::all_of(offers, &Offer::is_gpu);
+  const bool may_cache = !model.manifest.mixtures.empty() && (only_gpus || use == Use::AsNeeded);
+  if (may_cache && only_gpus) offers.insert(offers.begin(), open("cpu"));
+  offers = with_main_memory(std::move(offers));
+  const std::optional<Offer> helper = may_cache ? std::optional(offers[0]) : std::nullopt;
+  if (may_cache && only_gpus) offers.erase(offers.begin());
 
-  const std::vector<Offer> offers =
-      with_main_memory(open_as_needed(model.manifest, options, progress));
-  Plan plan = make_plan(model, offers, Use::AsNeeded, options, progress);
+  Plan plan = make_plan(model, offers, use, options, progress, helper);
   std::erase_if(devices_, [&](const std::unique_ptr<Device>& device) {
-    return std::ranges::none_of(
-        plan.shares, [&](const Share& share) { return share.offer.device == device.get(); });
+    return std::ranges::none_of(plan.shares, [&](const Share& share) {
+      return share.offer.device == device.get() ||
+             (share.gpu_cache && share.gpu_cache->helper.device == device.get());
+    });
   });
   return plan;
 }
@@ -46,7 +54,8 @@ Offer Placement::open(const DeviceOptions& options) {
   Device* device = devices_.emplace_back(hardware_.open(options)).get();
   if (!names_gpu(options)) return {device, device->memory()};
   const uint64_t usable = device->memory() - std::min(device->memory(), gpu_reserve);
-  const uint64_t memory = std::min(usable, request_.vram.value_or(usable));
+  const uint64_t cap = request_.vram.value_or(UINT64_MAX);
+  const uint64_t memory = std::min(usable, cap - std::min(cap, device->overhead()));
   return {.device = device, .memory = memory, .is_gpu = true, .capped = memory < usable};
 }
 

@@ -16,7 +16,7 @@ struct DeviceRequest {
   /// "auto" alone may take any of the GPUs and the CPU. Otherwise each device gets layers.
   std::vector<DeviceOptions> devices;
   bool any_cards = false;        // the one device, a GPU, stands for as many as are needed
-  std::optional<uint64_t> vram;  // the most to take of each GPU
+  std::optional<uint64_t> vram;  // the most to take of each GPU, with its overhead
   std::optional<uint64_t> ram;   // the most that the whole process may have resident
   uint64_t ram_promised = 0;     // to other parts of the program, which have yet to take it
 };

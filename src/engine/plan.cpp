@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <functional>
 #include <optional>
 
@@ -51,9 +52,24 @@ bool holds(const Offer& offer, const Bytes& bytes) {
 }
 
 /// What weights and state may fill unasked. It leaves a fifth to steps and to other programs, but
-/// --ram has left them theirs already.
+/// --ram and a GPU's cache have left them theirs already.
 uint64_t comfortable(const Offer& offer) {
-  return offer.capped && !offer.is_gpu ? offer.memory : offer.memory / 5 * 4;
+  const bool fills_it = offer.is_gpu ? offer.caches_experts : offer.capped;
+  return fills_it ? offer.memory : offer.memory / 5 * 4;
+}
+
+/// The GPUs, as caches of experts. Those fill all that they are given, so the desktop's part is
+/// left out, unless --vram has done that.
+std::vector<Offer> as_caches(std::span<const Offer> offers) {
+  std::vector<Offer> caches;
+  for (Offer offer : offers) {
+    if (!offer.is_gpu) continue;
+    if (offer.device->flexible_memory() == nullptr) return {};
+    offer.caches_experts = true;
+    if (!offer.capped) offer.memory -= offer.memory / 16;
+    caches.push_back(offer);
+  }
+  return caches;
 }
 
 std::string memories_in_words(std::span<const Offer> offers) {
@@ -78,8 +94,18 @@ struct Division {
 
 class Planner {
  public:
-  Planner(const Model& model, std::span<const Offer> offers, Use use, const EngineOptions& asked)
-      : model_(model), manifest_(model.manifest), offers_(offers), use_(use), asked_(asked) {
+  Planner(const Model& model, std::span<const Offer> offers, Use use, const EngineOptions& asked,
+          const std::optional<Offer>& helper)
+      : model_(model),
+        manifest_(model.manifest),
+        offers_(offers),
+        use_(use),
+        asked_(asked),
+        helper_bytes_(helper_bytes(manifest_, {0, manifest_.layers})) {
+    if (helper && helper_bytes_.experts > 0) {
+      helper_ = *helper;
+      caches_ = as_caches(offers);
+    }
     if (use == Use::AsNeeded) cuts_.push_back(0);  // which keeps only the embedding off a GPU
     for (const int layer : manifest_.boundaries()) cuts_.push_back(layer);
     cuts_.push_back(manifest_.layers);
@@ -92,7 +118,10 @@ class Planner {
     if (!division) refuse(context);
     std::vector<Share>& shares = division->shares;
     for (Share& share : shares) {
-      if (needs_the_disk(share, context)) share.expert_room = 0;  // it gets what is left, below
+      // They get what is left, below.
+      if (share.offer.caches_experts && whole_bytes_of(share, sized(asked_, context)).experts > 0)
+        share.gpu_cache = {helper_};
+      if (needs_the_disk(share, context)) share.expert_room = 0;
     }
     const int rows = longest_step(shares, context);
     EngineOptions options = asked_;
@@ -104,6 +133,7 @@ class Planner {
       options.pool->tokens = pool_tokens(shares, options);
     for (Share& share : shares) {
       if (share.expert_room) share.expert_room = expert_room(share, options);
+      if (share.gpu_cache) give_gpu_cache_its_room(share, options);
     }
     if (context > manifest_.context) {
       progress.note(
@@ -131,9 +161,26 @@ class Planner {
   }
 
   std::optional<Division> divide(int context) const {
+    std::optional<Division> whole = divide(offers_, context);
+    if (caches_.empty() || !holds(helper_, helper_bytes_) || (whole && !wants_caches(*whole)))
+      return whole;
+    std::optional<Division> cached = divide(caches_, context);
+    return cached ? cached : whole;
+  }
+
+  /// Experts leave a GPU before layers do. If main memory holds them, they leave for the sake of an
+  /// ample default context too.
+  bool wants_caches(const Division& whole) const {
+    return std::ranges::any_of(whole.shares, [&](const Share& share) {
+      if (!share.offer.is_gpu) return share.layers.count() > 0;
+      return !helper_needs_the_disk() && cramps_the_context(share);
+    });
+  }
+
+  std::optional<Division> divide(std::span<const Offer> offers, int context) const {
     Divisions best(cuts_.size());
     best.front().emplace();
-    for (const Offer& offer : offers_) best = extended(best, offer, sized(asked_, context));
+    for (const Offer& offer : offers) best = extended(best, offer, sized(asked_, context));
     return best.back();
   }
 
@@ -170,27 +217,45 @@ class Planner {
   /// What it cannot do without.
   Bytes bytes_of(const Share& share, const EngineOptions& options) const {
     const Bytes whole = whole_bytes_of(share, options);
-    return share.expert_room ? whole.least() : whole;
+    return share.has_a_cache() ? whole.least() : whole;
   }
 
   bool needs_the_disk(const Share& share, int context) const {
-    const Offer& offer = share.offer;
+    if (share.offer.is_gpu) return share.gpu_cache && helper_needs_the_disk();
     const Bytes least = whole_bytes_of(share, sized(asked_, context));
-    if (least.experts == 0) return false;
-    if (least.total() > std::min(offer.memory, offer.spare)) return true;
-    if (asked_.context > 0) return false;
-    const int ample = std::min(ample_context, manifest_.context);
-    return least.weights + whole_bytes_of(share, sized(asked_, ample)).state > comfortable(offer);
+    return least.experts > 0 &&
+           (least.total() > share.offer.available() || cramps_the_context(share));
+  }
+
+  bool helper_needs_the_disk() const { return helper_bytes_.total() > helper_.available(); }
+
+  /// Whether all its weights leave too little for the default context.
+  bool cramps_the_context(const Share& share) const {
+    const Bytes bytes =
+        whole_bytes_of(share, sized(asked_, std::min(ample_context, manifest_.context)));
+    return asked_.context == 0 && bytes.weights + bytes.state > comfortable(share.offer);
   }
 
   uint64_t expert_room(const Share& share, const EngineOptions& options) const {
-    const Bytes bytes = whole_bytes_of(share, options);
-    const uint64_t fixed = bytes.weights - bytes.experts + bytes.step;
-    const uint64_t memory = std::min(share.offer.memory, share.offer.spare);
-    return std::max(memory, fixed + bytes.least_cache) - fixed;
+    if (!share.gpu_cache) return whole_bytes_of(share, options).room_in(share.offer.available());
+    const double part = static_cast<double>(helper_bytes(manifest_, share.layers).experts) /
+                        static_cast<double>(helper_bytes_.experts);
+    return std::llround(part * static_cast<double>(helper_bytes_.room_in(helper_.available())));
   }
 
-  /// A step may take a quarter of what the weights and the state leave on each device.
+  /// Idle state may have an eighth of it.
+  void give_gpu_cache_its_room(Share& share, EngineOptions& options) const {
+    const Bytes bytes = whole_bytes_of(share, options);
+    const uint64_t room =
+        bytes.room_in(share.offer.memory) + borrowed_bytes(manifest_, options.step_rows);
+    share.gpu_cache->room = room;
+    if (!options.pool) return;
+    const double easy_part = static_cast<double>(room) / 8 / static_cast<double>(bytes.state);
+    options.pool->easy_part = std::min(options.pool->easy_part, easy_part);
+  }
+
+  /// A step may take a quarter of what the weights and the state leave on each device. Of a GPU's
+  /// cache it may borrow half, since each step brings most experts over the bus.
   int longest_step(std::span<const Share> shares, int context) const {
     int rows = 0;
     for (const Share& share : shares) rows = std::max(rows, share.offer.device->best_step_rows());
@@ -198,8 +263,8 @@ class Planner {
       const Bytes least = bytes_of(share, sized(asked_, context));
       const uint64_t taken = least.weights + least.state;
       const uint64_t left = share.offer.memory - std::min(share.offer.memory, taken);
-      while (rows > short_step_rows &&
-             bytes_of(share, sized(asked_, context, rows)).total() > taken + left / 4)
+      while (rows > short_step_rows && bytes_of(share, sized(asked_, context, rows)).total() >
+                                           taken + left / (share.gpu_cache ? 2 : 4))
         rows /= 2;
     }
     return rows;
@@ -209,6 +274,7 @@ class Planner {
   int pool_snapshots(std::span<const Share> shares, const EngineOptions& options) const {
     int snapshots = options.sequences * options.snapshots;
     for (const Share& share : shares) {
+      if (share.gpu_cache) return options.snapshots;  // experts make better use of the room
       const uint64_t taken = bytes_of(share, options).total();
       const uint64_t left = share.offer.memory - std::min(share.offer.memory, taken);
       snapshots = largest_allowed(snapshots, [&](int count) {
@@ -222,7 +288,7 @@ class Planner {
 
   /// A context for each sequence, if there is room. A cache will fill all of it, so past one
   /// context it leaves a fifth of a GPU, and three quarters of the main memory that the weights
-  /// leave. Where experts are read from the disk, they make better use of the room.
+  /// leave. Where experts are cached, they make better use of the room.
   int pool_tokens(std::span<const Share> shares, const EngineOptions& options) const {
     const int context_pages = divide_up(options.context, page_tokens);
     auto pages = static_cast<int>(std::min<int64_t>(int64_t{context_pages} * options.sequences,
@@ -233,7 +299,7 @@ class Planner {
         EngineOptions tried = options;
         tried.pool->tokens = count * page_tokens;
         const Bytes bytes = bytes_of(share, tried);
-        if (share.expert_room || bytes.total() > offer.memory) return false;
+        if (share.has_a_cache() || bytes.total() > offer.memory) return false;
         if (!offer.is_gpu) return bytes.weights + 4 * bytes.state <= offer.memory;
         return bytes.weights + bytes.state <= comfortable(offer);
       });
@@ -267,13 +333,22 @@ class Planner {
   }
 
   [[noreturn]] void refuse(int context) const {
-    const Offer& first = offers_.front();
+    if (!caches_.empty() && divide(caches_, context)) {
+      fail(
+          "{} needs {} of main memory beside the GPU, with its experts on the disk, and has {}; {}",
+          path(), format_bytes(helper_bytes_.least().total() + helper_.set_aside),
+          format_bytes(std::max(helper_.memory, helper_.cap)),
+          helper_.capped ? "use a larger --ram" : "use a smaller model");
+    }
+    const Offer& first = offers_.front().is_gpu && !caches_.empty() ? caches_[0] : offers_.front();
     const Bytes bytes =
         whole_bytes_of({first, {LayerRange::embedding, manifest_.layers}}, sized(asked_, context));
     const uint64_t needed = bytes.least().total() + first.set_aside;
+    const char* elsewhere =
+        first.is_gpu ? " and its experts in main memory" : " and its experts on the disk";
     const int fits = longest_context([&](int tokens) { return divide(tokens).has_value(); });
     fail("{} needs {} with a context of {} tokens{}, and does not fit in {}; use {}", path(),
-         format_bytes(needed), context, bytes.experts > 0 ? " and its experts on the disk" : "",
+         format_bytes(needed), context, bytes.experts > 0 ? elsewhere : "",
          memories_in_words(offers_), join(cures(fits, needed), ", or "));
   }
 
@@ -305,6 +380,9 @@ class Planner {
   std::span<const Offer> offers_;
   Use use_;
   const EngineOptions& asked_;
+  Bytes helper_bytes_;
+  Offer helper_{};
+  std::vector<Offer> caches_;                     // none unless there is a helper
   std::vector<int> cuts_{LayerRange::embedding};  // where a share may start or end
 };
 
@@ -317,16 +395,20 @@ std::string layers_in_words(const LayerRange& layers) {
 }  // namespace
 
 std::string Plan::description() const {
-  if (shares.size() == 1) return shares[0].offer.device->description();
   std::vector<std::string> parts;
-  for (const Share& share : shares)
-    parts.push_back(share.offer.device->description() + " for " + layers_in_words(share.layers));
-  return join(parts, " and ");
+  std::string help;
+  for (const Share& share : shares) {
+    parts.push_back(share.offer.device->description());
+    if (shares.size() > 1) parts.back() += " for " + layers_in_words(share.layers);
+    if (share.gpu_cache) help = " with " + share.gpu_cache->helper.device->description();
+  }
+  return join(parts, " and ") + help;
 }
 
 Plan make_plan(const Model& model, std::span<const Offer> offers, Use use,
-               const EngineOptions& options, Progress& progress) {
-  return Planner(model, offers, use, options).plan(progress);
+               const EngineOptions& options, Progress& progress,
+               const std::optional<Offer>& helper) {
+  return Planner(model, offers, use, options, helper).plan(progress);
 }
 
 uint64_t bytes_to_hold(const Manifest& manifest, const Offer& offer, const EngineOptions& options) {

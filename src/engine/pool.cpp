@@ -27,9 +27,13 @@ Pool::Hold Pool::take() {
   if (exhausted()) throw std::logic_error("a pool of the engine's state has run out");
   if (returned_.empty()) {
     holders_.push_back(1);
-    Hold hold(*this, ever_used() - 1);
-    if (on_growth) on_growth();
-    return hold;
+    try {
+      if (on_growth) on_growth();
+    } catch (...) {
+      holders_.pop_back();  // it has no memory
+      throw;
+    }
+    return {*this, ever_used() - 1};
   }
   const int number = returned_.back();
   returned_.pop_back();

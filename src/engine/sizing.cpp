@@ -60,6 +60,12 @@ StateSizes::StateSizes(const Manifest& manifest, const EngineOptions& options)
     per_sequence.ring_pages = std::min(pages_spanned(window - 1 + rewindable), table_pages);
     pools.ring_pages = ring_pool_size(*this, options.sequences, all_snapshots);
   }
+  const auto part = [&](int count) {
+    return static_cast<int>(count * (shared ? shared->easy_part : 1));
+  };
+  // A conversation's last two turns keep their cells.
+  easy = {part(pools.pages), part(pools.ring_pages),
+          std::min(pools.cells, std::max(part(pools.cells), 2 * snapshots))};
 }
 
 bool StateSizes::needs_snapshots() const {

@@ -40,6 +40,7 @@ struct StateSizes {
   int window = 0;            // the widest of any ring, or 0
   StateCounts per_sequence;  // the most that one holds between steps, its snapshots aside
   StateCounts pools;         // unless they are shared, enough whatever the sequences do
+  StateCounts easy;          // see SharedPool::easy_part
 };
 
 /// The size of one of the slot's pages, or of one of its cells.

@@ -1,6 +1,9 @@
 #include "engine/stage.h"
 
 #include "base/file.h"
+#include "engine/footprint.h"
+#include "tiers/disk_tier.h"
+#include "tiers/gpu_tier.h"
 
 namespace hearth {
 
@@ -13,9 +16,9 @@ Stage::Stage(const Model& model, const Share& share, const StateMemory& state,
       layers_(share.layers),
       state_(state),
       kv_format_(options.kv_format),
+      step_rows_(options.step_rows),
       weights_(manifest_.weights.size()),
-      expert_room_(share.expert_room),
-      residual_(device_, static_cast<size_t>(options.step_rows) * manifest_.width),
+      working_(manifest_, device_, options.step_rows, share.gpu_cache.has_value()),
       tokens_(device_, options.step_rows),
       positions_(device_, options.step_rows),
       output_rows_(device_, options.step_rows) {
@@ -23,23 +26,38 @@ Stage::Stage(const Model& model, const Share& share, const StateMemory& state,
     carried_.push_back(
         {data, width, std::vector<float>(has_head() ? 0 : width * options.step_rows)});
   };
-  carry(residual_, manifest_.width);
-  for (const ScratchEntry& entry : manifest_.scratch) {
-    scratch_.push_back(device_.allocate(sizeof(float) * options.step_rows * entry.items_per_row));
-    if (entry.lasts) carry({scratch_.back().get()}, entry.items_per_row);
+  carry(working_.residual(), manifest_.width);
+  for (size_t i = 0; const ScratchEntry& entry : manifest_.scratch) {
+    if (entry.lasts) carry({working_.scratch()[i].get()}, entry.items_per_row);
+    ++i;
   }
   if (has_head()) make_room_for_outputs(options.outputs);
-  if (!on_gpu_) files_in_use_ = manifest_.files();
-  if (expert_room_) {
-    disk_tier_ = std::make_unique<tiers::DiskTier>(manifest_, layers_, device_, options.step_rows,
-                                                   *expert_room_, progress);
+  if (!on_gpu_ || share.gpu_cache) files_in_use_ = manifest_.files();
+  open_tier(share, progress);
+}
+
+void Stage::open_tier(const Share& share, Progress& progress) {
+  if (share.gpu_cache) {
+    tier_ = std::make_unique<tiers::GpuTier>(
+        tiers::GpuTier::Setting{manifest_, layers_, device_, weights_,
+                                *share.gpu_cache->helper.device, step_rows_, share.expert_room,
+                                share.gpu_cache->costs},
+        progress);
+    borrows_ = true;
+    room_ = share.gpu_cache->room;
+    working_.resize(std::min(resting_rows, step_rows_));
+    resize_cache(working_.rows());
+  } else if (share.expert_room) {
+    room_ = *share.expert_room;
+    tier_ =
+        std::make_unique<tiers::DiskTier>(manifest_, layers_, device_, step_rows_, room_, progress);
   }
 }
 
 uint64_t Stage::weight_bytes() const {
-  uint64_t bytes = 0;
+  uint64_t bytes = tier_ ? tier_->bytes_to_load() : 0;
   for (const WeightEntry& weight : manifest_.weights) {
-    if (manifest_.needs(layers_, weight) && !stays_on_disk(weight)) bytes += weight.stored.bytes();
+    if (manifest_.needs(layers_, weight) && !is_tiered(weight)) bytes += weight.stored.bytes();
   }
   return bytes;
 }
@@ -51,34 +69,75 @@ void Stage::load_weights(Progress& progress, const std::function<void(uint64_t)>
     if (!manifest_.needs(layers_, weight)) continue;
     progress.throw_if_cancelled();
     const Tensor tensor = weight.prepared();
+    if (is_tiered(weight)) {
+      weights_[i] = std::make_unique<Weight>(tensor.type, tensor.shape);  // which no device sees
+      continue;
+    }
     // Most rows of a lookup table are never read, and need never be resident. Nor need what a
     // GPU copies, which it reads in its own way.
-    const bool resident =
-        !on_gpu_ && !manifest_.only_looks_up(layers_, weight) && !stays_on_disk(weight);
+    const bool resident = !on_gpu_ && !manifest_.only_looks_up(layers_, weight);
     for (const Region& matrix : tensor.matrices) {
       if (resident && matrix.file() != nullptr) matrix.file()->prefault(matrix.bytes());
     }
     weights_[i] = device_.load(tensor);
-    if (!stays_on_disk(weight)) on_loaded(weight.stored.bytes());
+    on_loaded(weight.stored.bytes());
   }
   // The system maps up to 2 MiB around what it is asked for.
   for (const WeightEntry& weight : manifest_.weights) {
-    if (!stays_on_disk(weight)) continue;
-    for (const Region& matrix : weight.stored.matrices) matrix.file()->release(matrix.bytes());
+    if (!is_tiered(weight)) continue;
+    for (const Region& matrix : weight.stored.matrices) {
+      if (matrix.file() != nullptr) matrix.file()->release(matrix.bytes());
+    }
   }
   device_.end_loading();
   device_.wait();
+  if (tier_) tier_->load(progress, on_loaded);
 }
 
 void Stage::make_room_for(const StateCounts& state) {
-  if (!disk_tier_) return;
-  uint64_t bytes = 0;
-  for (const StateSlot::Kind kind : state_kinds) bytes += state_.piece_bytes(kind) * state.of(kind);
-  disk_tier_->cache().resize(*expert_room_ - std::min(*expert_room_, bytes));
+  if (!tier_) return;
+  state_bytes_ = state_.bytes_of(state);
+  resize_cache(working_.rows());
+  if (borrows_) state_.grow_to(state);
+}
+
+void Stage::resize_cache(int rows) {
+  const uint64_t lent = state_bytes_ + (borrows_ ? borrowed_bytes(manifest_, rows) : 0);
+  tier_->resize(room_ - std::min(room_, lent));
+}
+
+// A prompt's last steps are often short, so the memory is not given back at the first of those.
+// But a recording keeps the scratch that the device has when it is made.
+void Stage::borrow_for(const Batch& batch) {
+  constexpr int rows_at_a_time = 128;
+  constexpr int patience = 4;
+  short_steps_ = batch.rows() <= resting_rows ? std::min(short_steps_ + 1, patience) : 0;
+  const bool will_record = replays(batch) && !recordings_[batch.rows()];
+  if (batch.rows() > working_.rows()) {
+    const int rows = std::min(round_up(batch.rows(), rows_at_a_time), step_rows_);
+    resize_cache(rows);
+    working_.resize(rows);
+  } else if (working_.rows() > resting_rows && (short_steps_ == patience || will_record)) {
+    working_.resize(resting_rows);
+    resize_cache(resting_rows);
+  }
 }
 
 tiers::Traffic Stage::traffic() const {
-  return disk_tier_ ? disk_tier_->cache().traffic() : tiers::Traffic{};
+  return tier_ ? tier_->traffic() : tiers::Traffic{};
+}
+
+void Stage::start_from(const Profile& profile) {
+  if (!tier_) return;
+  for (int place = 0; const tiers::StoredExperts& layer : tier_->layers())
+    tier_->heat().start_from(place++, profile.rates(layer.layer));
+}
+
+void Stage::add_to(Profile& profile) {
+  if (!tier_) return;
+  device_.wait();
+  for (int place = 0; const tiers::StoredExperts& layer : tier_->layers())
+    std::ranges::copy(tier_->heat().lasting_rates(place++), profile.rates(layer.layer).begin());
 }
 
 // A row of logits can take a megabyte, and few callers want more of them than decoding gives.
@@ -93,6 +152,7 @@ void Stage::make_room_for_outputs(int outputs) {
 
 void Stage::prepare(const Batch& batch) {
   for (const MappedFile* file : files_in_use_) file->require_unchanged();
+  if (borrows_) borrow_for(batch);
   if (layers_.embeds()) {
     device_.upload(tokens_, batch.tokens);
     device_.upload(positions_, batch.positions);
@@ -104,10 +164,16 @@ void Stage::prepare(const Batch& batch) {
 }
 
 void Stage::run(const Batch& batch) {
-  if (!batch.replays() || disk_tier_) return run_layers(batch.rows(), batch.outputs());
-  std::unique_ptr<Recording>& recording = recordings_[batch.rows()];
-  if (!recording) recording = device_.record([&] { run_layers(batch.rows(), batch.outputs()); });
-  device_.replay(*recording);
+  const int rows = batch.rows();
+  const auto queue_layers = [&] { run_layers(rows, batch.outputs()); };
+  if (tier_) tier_->begin_step({rows, replays(batch), end_of_whole_layers(rows, batch.outputs())});
+  if (replays(batch)) {
+    if (!recordings_[rows]) recordings_[rows] = device_.record(queue_layers);
+    device_.replay(*recordings_[rows]);
+  } else {
+    queue_layers();
+  }
+  if (tier_) tier_->end_step();
 }
 
 void Stage::run_layers(int rows, int outputs) {
@@ -115,24 +181,23 @@ void Stage::run_layers(int rows, int outputs) {
             .manifest = manifest_,
             .weights = weights_,
             .slots = state_.slots(),
-            .scratch = scratch_,
+            .scratch = working_.scratch(),
             .paged = state_.paged(),
             .ring = state_.ring(),
             .kv_format = kv_format_,
             .cell_uses = state_.cell_uses(),
-            .x = {residual_, rows, manifest_.width},
+            .x = {working_.residual(), rows, manifest_.width},
             .logits = {logits_, outputs, manifest_.output_width()},
             .output_rows = output_rows_,
             .kept = {kept_, outputs, manifest_.width},
-            .mixtures = disk_tier_.get()};
+            .mixtures = tier_.get()};
   if (layers_.embeds()) {
     pass.tokens = tokens_;
     pass.positions = positions_;
     architecture_.embed(pass);
   }
   for (pass.layer = layers_.first_layer(); pass.layer < layers_.end; ++pass.layer) {
-    const bool drops_rows = pass.layer + 1 == manifest_.layers && outputs < rows;
-    if (disk_tier_ && !drops_rows) disk_tier_->expect(pass.layer, pass.x);
+    if (tier_ && pass.layer < end_of_whole_layers(rows, outputs)) tier_->expect(pass.layer, pass.x);
     architecture_.layer(pass.layer, pass);
   }
   if (!has_head()) return;

@@ -5,8 +5,10 @@
 #include <memory>
 #include <vector>
 
+#include "engine/profile.h"
 #include "engine/state_memory.h"
-#include "tiers/disk_tier.h"
+#include "engine/working_memory.h"
+#include "tiers/tier.h"
 
 namespace hearth {
 
@@ -35,8 +37,11 @@ class Stage {
 
   /// Takes the memory for this much state from the cache of experts, if it has one.
   void make_room_for(const StateCounts& state);
-  bool reads_the_disk() const { return disk_tier_ != nullptr; }
+  bool can_record() const { return !tier_ || tier_->can_record(); }
   tiers::Traffic traffic() const;
+  /// These two do nothing unless it has a cache. The first comes before the weights are loaded.
+  void start_from(const Profile& profile);
+  void add_to(Profile& profile);
 
   /// Gives the device what it needs to know of the next step's rows.
   void prepare(const Batch& batch);
@@ -57,10 +62,17 @@ class Stage {
   };
 
   bool has_head() const { return manifest_.has_head(layers_); }
-  bool stays_on_disk(const WeightEntry& weight) const {
-    return disk_tier_ && disk_tier_->reads(weight);
-  }
+  bool is_tiered(const WeightEntry& weight) const { return tier_ && tier_->supplies(weight); }
+  bool replays(const Batch& batch) const { return batch.replays() && can_record(); }
+  void open_tier(const Share& share, Progress& progress);
+  /// Gives the cache what the state and a step of so many rows leave of their room.
+  void resize_cache(int rows);
+  void borrow_for(const Batch& batch);
   void make_room_for_outputs(int outputs);
+  /// The last layer may go on with only the rows that need logits.
+  int end_of_whole_layers(int rows, int outputs) const {
+    return manifest_.layers - (outputs < rows ? 1 : 0);
+  }
   void run_layers(int rows, int outputs);
 
   const Manifest& manifest_;
@@ -70,16 +82,21 @@ class Stage {
   LayerRange layers_;
   const StateMemory& state_;
   KvFormat kv_format_;
+  int step_rows_;
 
   std::vector<std::unique_ptr<Weight>> weights_;  // null for those of other stages
-  std::vector<const MappedFile*> files_in_use_;   // none on a GPU, which has its own copy
-  std::optional<uint64_t> expert_room_;
-  std::unique_ptr<tiers::DiskTier> disk_tier_;
-  std::vector<std::unique_ptr<Buffer>> scratch_;
-  OwnedArray<float> residual_, kept_, logits_;
+  std::vector<const MappedFile*> files_in_use_;   // none on a GPU that has its own copy
+  WorkingMemory working_;
+  OwnedArray<float> kept_, logits_;
   int output_capacity_ = 0;  // the rows of kept_ and logits_
   OwnedArray<int32_t> tokens_, positions_, output_rows_;
   std::vector<Carried> carried_;
+
+  std::unique_ptr<tiers::Tier> tier_;
+  bool borrows_ = false;  // state and long steps get their memory only as they need it
+  uint64_t room_ = 0;     // that the tier's cache shares
+  uint64_t state_bytes_ = 0;
+  int short_steps_ = 0;  // since the last that borrowed
 
   /// A decoding step for each number of rows, recorded when it is first needed.
   std::array<std::unique_ptr<Recording>, max_decoding_rows + 1> recordings_;

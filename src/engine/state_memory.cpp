@@ -28,7 +28,22 @@ StateMemory::StateMemory(const Manifest& manifest, const Share& share, const Eng
     *tables = {device_, static_cast<size_t>(options.sequences) * sizes.table_pages};
   for (const StateSlot& slot : manifest.slots) {
     const size_t bytes = unit_bytes(slot, device_, kv_format_) * sizes.pools.of(slot.kind);
-    slots_.push_back(share.layers.contains(slot.layer) ? device_.allocate(bytes) : nullptr);
+    std::unique_ptr<Buffer>& buffer = slots_.emplace_back();
+    if (!share.layers.contains(slot.layer)) continue;
+    buffer = share.gpu_cache ? device_.flexible_memory()->reserve(bytes) : device_.allocate(bytes);
+  }
+}
+
+uint64_t StateMemory::bytes_of(const StateCounts& counts) const {
+  uint64_t bytes = 0;
+  for (const StateSlot::Kind kind : state_kinds) bytes += piece_bytes(kind) * counts.of(kind);
+  return bytes;
+}
+
+void StateMemory::grow_to(const StateCounts& counts) const {
+  for (const StateSlot::Kind kind : state_kinds) {
+    for (const auto& [slot, unit] : slots_of(kind))
+      device_.flexible_memory()->resize(*slot.buffer, unit * counts.of(kind));
   }
 }
 

@@ -21,6 +21,11 @@ class StateMemory {
  public:
   StateMemory(const Manifest& manifest, const Share& share, const EngineOptions& options);
 
+  /// What so much state takes here.
+  uint64_t bytes_of(const StateCounts& counts) const;
+  /// Beside a GPU's cache of experts, it has memory for no more than this has last said.
+  void grow_to(const StateCounts& counts) const;
+
   void copy_page(StateSlot::Kind kind, int from, int to) const;
   /// Writes page numbers into the tables of one kind of slot, from item `first` on.
   void upload_table(StateSlot::Kind kind, size_t first, std::span<const int32_t> pages) const;

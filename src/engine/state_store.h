@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <span>
 #include <vector>
@@ -46,6 +47,10 @@ class StateStore {
 
   StateCounts unused() const {
     return {paged_.pool.unused(), ring_.pool.unused(), cells_.unused()};
+  }
+  /// Those of them that idle state need not make way for.
+  int easily_had(StateSlot::Kind kind) const {
+    return std::max(sizes_.easy.of(kind), ever_used().of(kind)) - in_use().of(kind);
   }
   /// The most that this step takes from the pools before it gives anything back.
   StateCounts needs(std::span<const Input> inputs) const;

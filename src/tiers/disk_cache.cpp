@@ -33,6 +33,14 @@ DiskCache::DiskCache(std::vector<StoredExperts> layers, int used, uint64_t bytes
   }
 }
 
+std::vector<std::span<const std::byte>> DiskCache::memory() const {
+  std::vector<std::span<const std::byte>> runs;
+  runs.reserve(pools_.size());
+  for (const Pool& pool : pools_)
+    runs.emplace_back(pool.memory.data(), pool.slot_bytes * pool.slots.count());
+  return runs;
+}
+
 int DiskCache::reads_under_way() {
   collect(false);
   return reading_;
@@ -50,11 +58,15 @@ void DiskCache::resize(uint64_t bytes) {
 }
 
 void DiskCache::serve(int layer, std::span<const int32_t> picks, const Compute& compute) {
-  Pool& pool = pool_of(layer);
   heat_.observe(layer, picks, used_);
+  read(layer, picks, compute);
+}
+
+void DiskCache::read(int layer, std::span<const int32_t> experts, const Compute& compute) {
+  Pool& pool = pool_of(layer);
   collect(false);
   try {
-    list_needs(layer, picks);
+    list_needs(layer, experts);
     start_reads(layer);
     run_wave(pool, compute, true);
     while (!needs_.empty()) {
@@ -75,7 +87,9 @@ void DiskCache::serve(int layer, std::span<const int32_t> picks, const Compute& 
 void DiskCache::list_needs(int layer, std::span<const int32_t> picks) {
   Pool& pool = pool_of(layer);
   picked_.assign(layers_[layer].count(), false);
-  for (const int32_t expert : picks) picked_[expert] = true;
+  for (const int32_t expert : picks) {
+    if (expert != Heat::elsewhere) picked_[expert] = true;
+  }
   for (int expert = 0; expert < layers_[layer].count(); ++expert) {
     if (!picked_[expert]) continue;
     const int slot = pool.slots.slot_of(heat_.key(layer, expert));

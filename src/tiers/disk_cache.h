@@ -11,12 +11,6 @@
 
 namespace hearth::tiers {
 
-/// An expert whose matrices are in main memory.
-struct Resident {
-  int expert;
-  std::array<std::span<const std::byte>, StoredExperts::parts> matrices;
-};
-
 /// Keeps the hottest experts in a bounded part of main memory, and reads the others from their
 /// files. It knows no device, and has no thread. A layer is known by its place in `layers`.
 class DiskCache {
@@ -26,9 +20,15 @@ class DiskCache {
   /// A token picks `used` experts of a layer, and there are always slots for so many.
   DiskCache(std::vector<StoredExperts> layers, int used, uint64_t bytes,
             std::unique_ptr<DiskReader> reader);
+  /// `progress` is told if the system refuses the fastest way to read.
+  DiskCache(const std::vector<StoredExperts>& layers, int used, uint64_t bytes, Progress& progress)
+      : DiskCache(layers, used, bytes, open_disk_reader(files_of(layers), progress)) {}
 
   std::span<const StoredExperts> layers() const { return layers_; }
   const Traffic& traffic() const { return traffic_; }
+  Heat& heat() { return heat_; }
+  /// That of each pool's slots.
+  std::vector<std::span<const std::byte>> memory() const;
   /// Of experts.
   int reads_under_way();
 
@@ -39,6 +39,8 @@ class DiskCache {
   /// is none, and then the others as they arrive. A wave's memory lasts until `compute` returns.
   /// If a read fails or `compute` throws, so does this, and the cache stays fit for use.
   void serve(int layer, std::span<const int32_t> picks, const Compute& compute);
+  /// The same for any list of experts, which it does not count as hot for that.
+  void read(int layer, std::span<const int32_t> experts, const Compute& compute);
 
   /// Starts to read the first `most` of these experts that are absent, and returns how many it
   /// has started. It does not wait, and a failure is left for a step that needs the expert to meet.

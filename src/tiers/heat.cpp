@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 namespace hearth::tiers {
 
@@ -23,12 +24,33 @@ void Heat::observe(int layer, std::span<const int32_t> picks, int used) {
     for (float& rate : rates) rate = std::max(rate * kept, negligible);
     float added = 1 - decay;
     for (int token = tokens - 1; token >= 0 && added > negligible; --token, added *= decay) {
-      for (const int32_t expert : picks.subspan(static_cast<size_t>(token) * used, used))
-        rates[expert] += added;
+      for (const int32_t expert : picks.subspan(static_cast<size_t>(token) * used, used)) {
+        if (expert != elsewhere) rates[expert] += added;
+      }
     }
     for (int expert = 0; expert < experts_; ++expert)
       heat[expert] += spans_[i].weight * rates[expert];
   }
+}
+
+float Heat::unexplained(int layer, int used) const {
+  const auto first = heat_.begin() + key(layer, 0);
+  const float explained = std::reduce(first, first + experts_);
+  return std::max(static_cast<float>(used) - explained, 0.0F) / static_cast<float>(experts_);
+}
+
+std::span<const float> Heat::lasting_rates(int layer) const {
+  return std::span(spans_.back().rates).subspan(key(layer, 0), experts_);
+}
+
+void Heat::start_from(int layer, std::span<const float> rates) {
+  float weights = 0;
+  for (Span& span : spans_) {
+    std::ranges::copy(rates, span.rates.begin() + key(layer, 0));
+    weights += span.weight;
+  }
+  std::ranges::transform(rates, heat_.begin() + key(layer, 0),
+                         [&](float rate) { return weights * rate; });
 }
 
 // A step of expectation maximization: each weight moves towards its span's share in the chance that
@@ -38,6 +60,7 @@ void Heat::reweigh(int layer, std::span<const int32_t> picks) {
   constexpr float least_weight = 1e-3F;  // from which it can soon grow again
   const float even_rate = static_cast<float>(picks.size()) / static_cast<float>(experts_);
   for (const int32_t expert : picks) {
+    if (expert == elsewhere) continue;
     float chance = 0;
     float left = 1;
     for (const Span& span : spans_) {

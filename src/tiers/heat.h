@@ -15,6 +15,9 @@ namespace hearth::tiers {
 /// every expert once.
 class Heat {
  public:
+  /// A pick that another tier has served, which is passed over.
+  static constexpr int32_t elsewhere = -1;
+
   Heat(int layers, int experts);
 
   /// The number by which an expert of some layer is known.
@@ -24,6 +27,13 @@ class Heat {
 
   /// `picks` has `used` experts for each token, oldest first.
   void observe(int layer, std::span<const int32_t> picks, int used);
+  /// What a layer's heats leave of a token's picks, for each expert. The two add up to its chance.
+  float unexplained(int layer, int used) const;
+
+  /// Each expert's picks a token, over the longest span.
+  std::span<const float> lasting_rates(int layer) const;
+  /// Takes these for the rates over every span.
+  void start_from(int layer, std::span<const float> rates);
 
  private:
   static constexpr std::array half_lives{0.5F, 2.0F, 8.0F, 32.0F, 128.0F, 512.0F};  // in tokens

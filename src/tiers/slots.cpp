@@ -1,5 +1,6 @@
 #include "tiers/slots.h"
 
+#include <algorithm>
 #include <cmath>
 #include <stdexcept>
 #include <utility>
@@ -22,9 +23,32 @@ int Slots::admit(int key) {
     coldest = heat_[resident];
   }
   if (chosen == none) return none;
-  vacate(chosen);
-  slots_[chosen] = {.key = key, .holds = 1};
-  return slot_of_[key] = chosen;
+  place(key, chosen);
+  hold(chosen);
+  return chosen;
+}
+
+std::vector<int> Slots::coldest(int most, const std::function<bool(int)>& spared) const {
+  constexpr float hotter_than_any = 2;
+  std::vector<std::pair<float, int>> ranked;
+  ranked.reserve(slots_.size());
+  for (int slot = 0; slot < count(); ++slot) {
+    const auto [key, holds] = slots_[slot];
+    if (holds > 0) continue;
+    const float heat =
+        key == none ? -1 : heat_[key] + (spared && spared(key) ? hotter_than_any : 0);
+    ranked.emplace_back(heat, slot);
+  }
+  std::vector<int> slots(std::min<size_t>(most, ranked.size()));
+  std::ranges::partial_sort(ranked, ranked.begin() + std::ssize(slots));
+  for (size_t i = 0; i < slots.size(); ++i) slots[i] = ranked[i].second;
+  return slots;
+}
+
+void Slots::place(int key, int slot) {
+  vacate(slot);
+  slots_[slot].key = key;
+  slot_of_[key] = slot;
 }
 
 void Slots::vacate(int slot) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <vector>
 
 #include "tiers/heat.h"
@@ -17,6 +18,14 @@ class Slots {
 
   int count() const { return static_cast<int>(slots_.size()); }
   int slot_of(int key) const { return slot_of_[key]; }
+  int key_in(int slot) const { return slots_[slot].key; }
+  bool is_held(int slot) const { return slots_[slot].holds > 0; }
+
+  /// Up to `most` that are not held, in the order in which they should go: the empty ones, and then
+  /// by their experts' heat. Those whose keys are `spared` come last.
+  std::vector<int> coldest(int most, const std::function<bool(int)>& spared = {}) const;
+  /// Gives a slot to an absent expert.
+  void place(int key, int slot);
 
   /// Gives an absent expert the first empty slot, or else the coldest expert's, and holds it.
   /// `none` if all are held.

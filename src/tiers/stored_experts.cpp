@@ -5,23 +5,16 @@
 #include "base/disk_reader.h"
 
 namespace hearth::tiers {
-namespace {
-
-size_t matrix_bytes(const Tensor& stack) {
-  return stack.row_bytes() * stack.shape.rows;
-}
-
-}  // namespace
 
 size_t StoredExperts::bytes() const {
   size_t total = 0;
-  for (const Tensor* stack : stacks) total += matrix_bytes(*stack);
+  for (int part = 0; part < parts; ++part) total += matrix_bytes(part);
   return total;
 }
 
 size_t StoredExperts::slot_bytes() const {
   size_t total = 0;
-  for (const Tensor* stack : stacks) total += DiskReader::room_for(matrix_bytes(*stack));
+  for (int part = 0; part < parts; ++part) total += DiskReader::room_for(matrix_bytes(part));
   return total;
 }
 
@@ -35,6 +28,12 @@ std::vector<StoredExperts> stored_experts(const Manifest& manifest, const LayerR
       found.push_back({gate.layer, {&gate.stored, &up.stored, &down.stored}});
   }
   return found;
+}
+
+std::optional<int> place_of(std::span<const StoredExperts> layers, int layer) {
+  const auto found = std::ranges::find(layers, layer, &StoredExperts::layer);
+  if (found == layers.end()) return std::nullopt;
+  return static_cast<int>(found - layers.begin());
 }
 
 std::vector<const MappedFile*> files_of(std::span<const StoredExperts> layers) {
@@ -51,8 +50,12 @@ std::vector<PoolSize> size_pools(std::span<const StoredExperts> layers, uint64_t
     auto pool = std::ranges::find(pools, layer.slot_bytes(), &PoolSize::slot_bytes);
     if (pool == pools.end()) pool = pools.insert(pool, {layer.slot_bytes(), 0, 0});
     pool->experts += layer.count();
-    pool->slots = std::min(least, pool->experts);
   }
+  return share_out(std::move(pools), bytes, least);
+}
+
+std::vector<PoolSize> share_out(std::vector<PoolSize> pools, uint64_t bytes, int least) {
+  for (PoolSize& pool : pools) pool.slots = std::min(least, pool.experts);
   const uint64_t more = bytes - std::min(bytes, bytes_of(pools));
   uint64_t lacking = 0;
   for (const PoolSize& pool : pools) lacking += pool.slot_bytes * (pool.experts - pool.slots);

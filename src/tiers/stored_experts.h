@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -18,14 +19,26 @@ struct StoredExperts {
   std::array<const Tensor*, parts> stacks;
 
   int count() const { return static_cast<int>(stacks[0]->shape.matrices); }
+  size_t matrix_bytes(int part) const {
+    return stacks[part]->row_bytes() * stacks[part]->shape.rows;
+  }
   /// Of one expert.
   size_t bytes() const;
   /// The room that reading one takes.
   size_t slot_bytes() const;
 };
 
+/// An expert whose matrices are in main memory.
+struct Resident {
+  int expert;
+  std::array<std::span<const std::byte>, StoredExperts::parts> matrices;
+};
+
 /// Those of these layers that can be computed with as they are stored. They point into `manifest`.
 std::vector<StoredExperts> stored_experts(const Manifest& manifest, const LayerRange& layers);
+
+/// The index of one of the model's layers among these, if it is there.
+std::optional<int> place_of(std::span<const StoredExperts> layers, int layer);
 
 std::vector<const MappedFile*> files_of(std::span<const StoredExperts> layers);
 
@@ -36,8 +49,10 @@ struct PoolSize {
   int slots;
 };
 
-/// The same part of each pool, in at most `bytes`. But a pool has at least `least` slots, and no
-/// more than it has experts.
+/// Gives slots to the same part of each pool, in at most `bytes`. But a pool has at least `least`,
+/// and no more than it has experts.
+std::vector<PoolSize> share_out(std::vector<PoolSize> pools, uint64_t bytes, int least);
+/// The same for the pools of a DiskCache.
 std::vector<PoolSize> size_pools(std::span<const StoredExperts> layers, uint64_t bytes, int least);
 
 uint64_t bytes_of(std::span<const PoolSize> pools);

@@ -4,7 +4,7 @@
 #include "engine/forecast.h"
 #include "engine/placement.h"
 #include "engine/rigged_device.h"
-#include "support/loaded_model.h"
+#include "engine/tiered_model.h"
 
 namespace hearth::test {
 namespace {
@@ -16,20 +16,6 @@ struct TieredModel {
     Plan plan = plan_with(model, devices, split.boundaries, {.context = 1024});
     plan.shares.back().expert_room = room;
     engine.emplace(model, plan, progress);
-  }
-
-  /// A prompt, steps of several tokens, and steps of one.
-  static std::vector<float> logits_from(Engine& engine) {
-    const std::vector<Token> tokens = tiny_tokens();
-    const std::unique_ptr<Sequence> sequence = engine.open_sequence();
-    std::vector<float> all;
-    while (sequence->length() < std::ssize(tokens)) {
-      const int done = sequence->length();
-      const int rows = done < 50 ? 25 : done < 70 ? 5 : 1;
-      engine.forward({*sequence, std::span(tokens).subspan(done, rows), Input::Logits::All});
-      std::ranges::copy(engine.logits(), std::back_inserter(all));
-    }
-    return all;
   }
 
   Progress progress;
@@ -52,7 +38,7 @@ TEST_P(ExpertsOnDisk, GiveTransformersLogitsUnderAnyCap) {
     for (const uint64_t room : {0, 1'500'000}) {
       TieredModel tiered(file, split, room);
       EXPECT_LT(
-          tiny.error_of(TieredModel::logits_from(*tiered.engine), tiered.model.manifest.vocabulary),
+          tiny.error_of(logits_of_each_kind(*tiered.engine), tiered.model.manifest.vocabulary),
           1e-4);
       EXPECT_GT(tiered.engine->traffic().missed, 0);
     }
@@ -65,19 +51,17 @@ TEST_P(ExpertsOnDisk, ChangeNoBitOfTheLogits) {
   for (const fs::path& path : paths) {
     for (const DeviceOptions& where : at_each_precision({"cpu", Precision::Full, 2})) {
       LoadedModel whole(path, where, {.context = 1024});
-      const std::vector<float> expected = TieredModel::logits_from(whole.engine);
+      const std::vector<float> expected = logits_of_each_kind(whole.engine);
       EXPECT_EQ(whole.engine.traffic().needed(), 0);
       for (const uint64_t room : {0, 600'000, 100'000'000}) {
         TieredModel tiered(path, {{where}}, room);
-        EXPECT_TRUE(TieredModel::logits_from(*tiered.engine) == expected) << path << ", " << room;
+        EXPECT_TRUE(logits_of_each_kind(*tiered.engine) == expected) << path << ", " << room;
       }
     }
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Tiny, ExpertsOnDisk,
-                         testing::Values("mixtral", "qwen3moe", "qwen3moe-stacked", "qwen35moe",
-                                         "gemma4-moe", "gpt-oss"));
+INSTANTIATE_TEST_SUITE_P(Tiny, ExpertsOnDisk, testing::ValuesIn(tiny_mixtures));
 
 class TinyMixture : public testing::Test {
  protected:
@@ -142,7 +126,7 @@ TEST_F(TinyMixture, GivesTheCachesMemoryToTheStateOnlyAsThatIsUsed) {
   Engine& engine = *tiered.engine;
   const auto bytes_read_by_a_short_text = [&] {
     const uint64_t before = engine.traffic().disk_bytes;
-    TieredModel::logits_from(engine);
+    logits_of_each_kind(engine);
     return engine.traffic().disk_bytes - before;
   };
   EXPECT_GT(bytes_read_by_a_short_text(), 0);
@@ -155,7 +139,7 @@ TEST_F(TinyMixture, GivesTheCachesMemoryToTheStateOnlyAsThatIsUsed) {
 TEST_F(TinyMixture, ReadsAheadOnceItKnowsItsRouters) {
   const uint64_t cell = LoadedModel(file).engine.state().piece_bytes(StateSlot::Kind::Fixed);
   TieredModel tiered(file, {{full_on_cpu}}, 2 * cell + 500'000);
-  TieredModel::logits_from(*tiered.engine);
+  logits_of_each_kind(*tiered.engine);
   EXPECT_GT(tiered.engine->traffic().read_ahead, 0);
 }
 
@@ -164,17 +148,6 @@ class PlacingExperts : public TinyMixture {
  protected:
   static constexpr uint64_t mebibyte = 1 << 20;
   static constexpr uint64_t program = 100 * mebibyte;
-
-  PlacingExperts() {
-    Manifest& manifest = model.manifest;
-    manifest.context = 1 << 18;
-    manifest.experts = 1000;
-    const auto matrix_bytes = 10 * mebibyte / (3 * manifest.mixtures.size());
-    for (WeightEntry& weight : manifest.weights) {  // which are never loaded
-      if (weight.role == Role::Experts)
-        weight.stored.shape = {static_cast<int64_t>(matrix_bytes / sizeof(float)), 1, 1000};
-    }
-  }
 
   Plan planned(int context = 0) {
     const auto open = [this](const DeviceOptions&) {
@@ -197,7 +170,7 @@ class PlacingExperts : public TinyMixture {
            std::max(share.expert_room.value(), bytes.least_cache + bytes.state);
   }
 
-  Model model{Checkpoint::open(file)};
+  Model model = with_large_experts(file);
   DeviceRequest request{.devices = {{"cpu"}}};
   uint64_t machine = 32'000 * mebibyte;
   uint64_t available = 30'000 * mebibyte;
@@ -252,9 +225,18 @@ TEST_F(PlacingExperts, ForecastsTheDisksPartInAToken) {
   const Plan plan = planned();
   const double missing = 1 - tiers::share_held(cache_pools(model.manifest, plan.shares[0]));
   const double tokens_a_second = 1e9 / (missing * model.manifest.experts_used * 10 * mebibyte);
-  EXPECT_NEAR(with_misses({1e9, 1e9}, model.manifest, plan, 1e9).decoding, tokens_a_second,
-              0.02 * tokens_a_second);
-  EXPECT_NEAR(with_misses({50, 5}, model.manifest, plan, 1e18).decoding, 5, 1e-6);
+  Profile profile(model.manifest);
+  const auto decoding = [&](double at_hand, double disk_rate) {
+    return with_misses({{at_hand, at_hand}, {{}}}, model.manifest, plan, profile, disk_rate)
+        .decoding;
+  };
+  EXPECT_NEAR(decoding(1e9, 1e9), tokens_a_second, 0.02 * tokens_a_second);
+  EXPECT_NEAR(decoding(5, 1e18), 5, 1e-6);
+
+  // A few experts take three quarters of the picks.
+  for (int layer = 0; layer < model.manifest.layers; ++layer)
+    std::ranges::fill(profile.rates(layer).last(model.manifest.experts_used), 0.75F);
+  EXPECT_NEAR(decoding(1e9, 1e9), 4 * tokens_a_second, 0.08 * tokens_a_second);
 }
 
 }  // namespace

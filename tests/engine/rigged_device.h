@@ -19,6 +19,8 @@ class RiggedDevice final : public Device {
   std::optional<uint64_t> pretended_memory;
   std::optional<std::string> pretended_description;
   std::optional<int> pretended_step_rows;
+  std::optional<FlexibleMemory*> pretended_flexible_memory;
+  uint64_t pretended_overhead = 0;
   /// Sees each operation before it is queued or recorded. It may throw, block or queue other work.
   std::function<void(const Operation&)> before_run;
   /// Of the last operation that attended.
@@ -32,6 +34,7 @@ class RiggedDevice final : public Device {
     return pretended_description.value_or(inner_->description());
   }
   uint64_t memory() const override { return pretended_memory.value_or(inner_->memory()); }
+  uint64_t overhead() const override { return pretended_overhead; }
   int best_step_rows() const override {
     return pretended_step_rows.value_or(inner_->best_step_rows());
   }
@@ -49,7 +52,13 @@ class RiggedDevice final : public Device {
     return inner_->load(tensor);
   }
   void end_loading() override { inner_->end_loading(); }
+  FlexibleMemory* flexible_memory() override {
+    return pretended_flexible_memory.value_or(inner_->flexible_memory());
+  }
   void wait() override { inner_->wait(); }
+  std::unique_ptr<HandOff> prepare(Errand errand) override {
+    return inner_->prepare(std::move(errand));
+  }
 
   void run(const Operation& operation) override {
     count_call();

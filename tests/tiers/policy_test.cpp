@@ -1,13 +1,16 @@
 #include <algorithm>
 #include <cmath>
 #include <list>
+#include <map>
 #include <numeric>
 #include <random>
+#include <set>
 
 #include <gtest/gtest.h>
 
 #include "tiers/lookahead.h"
-#include "tiers/slots.h"
+#include "tiers/miss_costs.h"
+#include "tiers/residency.h"
 
 namespace hearth::tiers {
 namespace {
@@ -94,15 +97,42 @@ int hits_of_heat(std::span<const Visit> trace, int capacity) {
   return hits;
 }
 
+/// A GPU's cache that fetches its misses. What it takes in between tokens arrives a token later.
+int hits_of_residency(std::span<const Visit> trace, int capacity) {
+  Residency residency(std::vector(trace_layers, 0), trace_experts, trace_used);
+  residency.resize(0, capacity);
+  int hits = 0;
+  for (const Visit& visit : trace) {
+    if (visit.layer == 0) {
+      residency.release_all();
+      residency.improve(26);
+    }
+    std::vector<int32_t> victims(2 * trace_used);
+    residency.list_victims(visit.layer, victims);
+    std::erase_if(victims, [&](int32_t expert) {
+      return expert < 0 || std::ranges::count(visit.picks, expert) > 0;
+    });
+    for (size_t taken = 0; const int32_t expert : visit.picks) {
+      const int slot = residency.slot_of(visit.layer, expert);
+      hits += static_cast<int>(slot != Slots::none && !residency.is_held(visit.layer, slot));
+      if (slot == Slots::none && taken < victims.size())
+        residency.replace(visit.layer, victims[taken++], expert);
+    }
+    residency.observe(visit.layer, visit.picks);
+  }
+  return hits;
+}
+
 /// The least by which its hit rate leads LRU's, over several kinds of routing and sizes of cache.
-double least_lead_over_lru(int shortest_topic, int longest_topic) {
+double least_lead_over_lru(int shortest_topic, int longest_topic,
+                           int (*hits_of)(std::span<const Visit>, int) = hits_of_heat) {
   double least = 1;
   for (const double skew : {0.7, 1.3}) {
     for (const double repeats : {0.0, 0.3}) {
       const std::vector<Visit> trace =
           drifting_trace({shortest_topic, longest_topic, skew, repeats}, 3000);
       for (const int capacity : {12, 32, 64, 128, 192}) {
-        const double lead = hits_of_heat(trace, capacity) - hits_of_lru(trace, capacity);
+        const double lead = hits_of(trace, capacity) - hits_of_lru(trace, capacity);
         least = std::min(least, lead / static_cast<double>(trace.size() * trace_used));
       }
     }
@@ -112,6 +142,10 @@ double least_lead_over_lru(int shortest_topic, int longest_topic) {
 
 TEST(Policy, HitsAtLeastAsOftenAsLruOnADriftingTrace) {
   EXPECT_GE(least_lead_over_lru(50, 1000), 0);
+}
+
+TEST(Policy, OfAGpuHitsAtLeastAsOftenAsLruOnADriftingTrace) {
+  EXPECT_GE(least_lead_over_lru(50, 1000, hits_of_residency), 0);
 }
 
 // A large cache then outlasts a topic, and the last use is about all that there is to go by.
@@ -158,6 +192,97 @@ TEST(Slots, NeverGiveAwayOneThatIsHeld) {
   EXPECT_EQ(slots.admit(2), hot);
   EXPECT_EQ(slots.slot_of(1), Slots::none);
   EXPECT_EQ(slots.slot_of(0), cold);
+}
+
+TEST(Residency, TakesInAnExpertThatTheCpuKeepsComputingAndLeavesEvenRoutingAlone) {
+  const auto moves_in = [](const Drift& drift) {
+    Residency residency(std::vector(trace_layers, 0), trace_experts, trace_used);
+    residency.resize(0, 128);
+    std::vector<size_t> moves;
+    for (const Visit& visit : drifting_trace(drift, 4000)) {
+      residency.observe(visit.layer, visit.picks);
+      residency.release_all();
+      if (visit.layer == 0) moves.push_back(residency.improve(26).size());
+    }
+    return std::accumulate(moves.begin() + 2000, moves.end(), size_t{0});
+  };
+  // Even routing misses 16,000 times meanwhile.
+  EXPECT_LT(moves_in({4000, 4000, 0, 0}), 1600);
+  EXPECT_GT(moves_in({2000, 2000, 1.3, 0}), 50);
+}
+
+TEST(Residency, SparesTheLayersThatAPromptHasYetToRun) {
+  Residency residency({0, 0, 0}, 4, 1);
+  residency.resize(0, 4);
+  residency.observe(0, std::vector{0, 1, 0, 1});
+  residency.admit(0, std::vector{0, 1}, 1, 3);
+  residency.admit(2, std::vector{0, 1}, 1, 3);
+  EXPECT_TRUE(residency.admit(1, std::vector{3}, 100, 2).empty());
+  residency.release_all();
+  EXPECT_EQ(residency.admit(1, std::vector{2, 3}, 100, 2).size(), 2);
+  EXPECT_EQ(residency.slot_of(0, 1), Slots::none);
+  EXPECT_NE(residency.slot_of(2, 1), Slots::none);
+}
+
+TEST(Residency, NeverSharesASlotOrGivesAwayOneThatIsHeld) {
+  std::mt19937 random(1);
+  const std::vector pool_of_layer{0, 1, 0, 1};
+  Residency residency(pool_of_layer, trace_experts, trace_used);
+  std::map<std::pair<int, int>, std::pair<int, int>> contents;  // by pool and slot
+  std::set<std::pair<int, int>> held;
+  std::array sizes{0, 0};
+  const auto copy = [&](const std::vector<Move>& moves) {
+    for (const auto& [layer, expert, slot] : moves) {
+      EXPECT_TRUE(held.emplace(pool_of_layer[layer], slot).second);
+      contents[{pool_of_layer[layer], slot}] = {layer, expert};
+    }
+  };
+  for (const auto& [layer, picks, counts] : drifting_trace({20, 200, 1, 0.3}, 500)) {
+    const int pool = pool_of_layer[layer];
+    if (random() % 3 == 0) {
+      residency.release_all();
+      held.clear();
+      if (random() % 8 == 0) residency.resize(pool, sizes[pool] = static_cast<int>(random() % 140));
+    }
+    residency.observe(layer, picks);
+    std::array<int32_t, 1> victim{};
+    residency.list_victims(layer, victim);
+    if (victim[0] >= 0 && victim[0] != picks[0]) {
+      const int slot = residency.slot_of(layer, victim[0]);
+      EXPECT_FALSE(held.contains({pool, slot}));
+      if (residency.replace(layer, victim[0], picks[0])) contents[{pool, slot}] = {layer, picks[0]};
+    }
+    std::vector<int32_t> absent = picks;
+    std::erase_if(absent, [&](int expert) { return residency.slot_of(layer, expert) >= 0; });
+    copy(random() % 2 == 0 ? residency.improve(3) : residency.admit(layer, absent, 50, layer + 1));
+    for (int expert = 0; expert < trace_experts; ++expert) {
+      const int slot = residency.slot_of(layer, expert);
+      ASSERT_LT(slot, sizes[pool]);
+      if (slot == Slots::none) continue;
+      ASSERT_EQ(contents.at({pool, slot}), std::pair(layer, expert));
+    }
+  }
+}
+
+TEST(MissCosts, GiveTheMostPickedToTheBusUntilBothSidesEndTogether) {
+  const MissCosts costs{.bus_byte = 3, .cpu_start = 0, .cpu_byte = 1, .cpu_byte_and_pick = 1};
+  const std::vector<float> picks{9, 4, 2, 1, 1};
+  EXPECT_EQ(costs.split({picks, 1}).on_bus, 2);  // 6 against 7
+  EXPECT_NEAR(costs.split({picks, 1}).seconds, 7, 1e-3);
+  EXPECT_EQ(costs.split({.picks = picks, .bytes = 1, .bus_backlog = 8}).on_bus, 1);
+  EXPECT_EQ(costs.split({.picks = picks, .bytes = 1, .most_cpu_picks = 1}).on_bus, 4);
+}
+
+TEST(MissCosts, LearnTheCpusSpeed) {
+  const MissCosts real{.cpu_start = 40e-6, .cpu_byte = 1 / 20e9, .cpu_byte_and_pick = 1 / 90e9};
+  const std::array<std::pair<double, double>, 3> jobs{{{1, 1}, {5, 5}, {30, 400}}};
+  MissCosts costs;
+  for (int i = 0; i < 600; ++i) {
+    const auto [experts, picks] = jobs[i % jobs.size()];
+    costs.learn_cpu(experts, picks, 2e6, real.on_cpu(experts, picks, 2e6) * (i % 97 == 0 ? 50 : 1));
+  }
+  for (const auto& [experts, picks] : jobs)
+    EXPECT_NEAR(costs.on_cpu(experts, picks, 2e6) / real.on_cpu(experts, picks, 2e6), 1, 0.1);
 }
 
 /// The depths of many layers, on a disk that reads so many experts between two routers.

@@ -67,6 +67,7 @@ Stage plan(Context& context, const StoreKv& op);
 Stage plan(Context& context, const Attend& op);
 Stage plan(Context& context, const DeltaNet& op);
 Stage plan(Context& context, const Route& op);
+Stage plan(Context& context, const Fetch& op);
 Stage plan(Context& context, const Experts& op);
 Stage plan(Context& context, const Combine& op);
 Stage plan(Context& context, const Sample& op);

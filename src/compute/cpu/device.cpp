@@ -7,6 +7,7 @@
 #include "compute/cpu/context.h"
 #include "compute/cpu/limits.h"
 #include "compute/host_errands.h"
+#include "compute/host_memory.h"
 
 namespace hearth::cpu {
 namespace {
@@ -44,6 +45,8 @@ class CpuDevice final : public Device {
   std::unique_ptr<Weight> load(const Tensor& tensor) override {
     return std::make_unique<HostWeight>(tensor);
   }
+
+  FlexibleMemory* flexible_memory() override { return &memory_; }
 
   void run(const Operation& operation) override {
     run_stage(std::visit([&](const auto& op) { return plan(context_, op); }, operation));
@@ -104,6 +107,7 @@ class CpuDevice final : public Device {
   ThreadPool pool_;
   StageRecording* recording_ = nullptr;
   HostErrands errands_{[this](auto task) { run_on_one_thread(std::move(task)); }};
+  HostMemory memory_{[](const auto& task) { task(); }};
 };
 
 }  // namespace

@@ -3,6 +3,7 @@
 
 #include "base/arithmetic.h"
 #include "compute/cpu/products.h"
+#include "compute/reference/operations.h"
 
 namespace hearth::cpu {
 namespace {
@@ -160,6 +161,11 @@ class ExpertStage {
 };
 
 }  // namespace
+
+// It has no arithmetic, and a CPU runs it only when it stands in for a GPU.
+Stage plan(Context& /*context*/, const Fetch& op) {
+  return [op](Worker& worker) { worker.share(1, [&](int) { reference::execute(op); }); };
+}
 
 Stage plan(Context& context, const Experts& op) {
   std::vector<Stage> shared;

@@ -33,8 +33,10 @@ Stage plan(Context& context, const Embed& op) {
 
 Stage plan(Context& /*context*/, const Gather& op) {
   return [op](Worker& worker) {
-    worker.share(op.out.count, [&](int row) {
-      std::copy_n(host(op.in, host(op.ids)[row]), op.out.width, host(op.out, row));
+    worker.share(op.count(), [&](int row) {
+      const int id = host(op.ids)[row];
+      std::copy_n(host(op.in, op.scatters ? row : id), op.out.width,
+                  host(op.out, op.scatters ? id : row));
     });
   };
 }

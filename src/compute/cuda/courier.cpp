@@ -49,6 +49,7 @@ class Courier::Prepared final : public HandOff {
         ReceiveJob{.board = courier_.board(),
                    .own_board = courier_.own_board(),
                    .ticket = ticket(),
+                   .awaited = address(errand_.awaited),
                    .deadline_nanoseconds = static_cast<int64_t>(errand_.deadline * 1e9),
                    .status = mailbox_.status(),
                    .row_numbers = mailbox_.row_numbers(),

@@ -1,9 +1,12 @@
 #include <algorithm>
+#include <map>
+#include <mutex>
 #include <utility>
 
 #include "base/error.h"
 #include "base/version.h"
 #include "compute/cuda/courier.h"
+#include "compute/cuda/flexible.h"
 #include "compute/cuda/grids.h"
 #include "compute/cuda/loader.h"
 #include "compute/cuda/module.h"
@@ -40,14 +43,6 @@ cudaDeviceProp choose_card(int number) {
   require_generation(card.name, 10 * card.major + card.minor);
   check(cudaSetDevice(number), "starting");
   return card;
-}
-
-using Stream = std::unique_ptr<CUstream_st, decltype(&cudaStreamDestroy)>;
-
-Stream make_stream() {
-  cudaStream_t stream = nullptr;
-  check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "starting");
-  return {stream, cudaStreamDestroy};
 }
 
 int kernels_generation(const cudaDeviceProp& card) {
@@ -95,10 +90,40 @@ class UploadTarget final : public GpuBuffer {
   Transfers& transfers_;
 };
 
+/// Counts the devices that are open on each card that has been started.
+class CardUse {
+ public:
+  explicit CardUse(int card) : card_(card) { add(1); }
+  ~CardUse() { add(-1); }
+  CardUse(const CardUse&) = delete;
+  CardUse& operator=(const CardUse&) = delete;
+
+  /// Ends this process's context on the cards that have none.
+  static void release_unused() {
+    const std::lock_guard lock(mutex);
+    std::erase_if(users, [](const auto& card) {
+      return card.second == 0 && cudaSetDevice(card.first) == cudaSuccess &&
+             cudaDeviceReset() == cudaSuccess;
+    });
+    cudaGetLastError();  // a card that has failed says so again when it is opened
+  }
+
+ private:
+  void add(int count) const {
+    const std::lock_guard lock(mutex);
+    users[card_] += count;
+  }
+
+  static inline std::mutex mutex;
+  static inline std::map<int, int> users;
+  int card_;
+};
+
 class CudaDevice final : public Device {
  public:
   explicit CudaDevice(const DeviceOptions& options)
       : number_(options.card),
+        use_(number_),
         card_(choose_card(number_)),
         label_(count_cards() > 1 ? fmt::format("GPU {}, {}", number_, card_.name) : card_.name),
         threads_(std::clamp(options.threads, 1, max_loading_threads)),
@@ -127,6 +152,14 @@ class CudaDevice final : public Device {
   }
 
   uint64_t memory() const override { return free_bytes_; }
+
+  // The runtime does not tell. It is a stack for each thread that can run, and code and tables.
+  uint64_t overhead() const override {
+    constexpr uint64_t stack = 1 << 10;
+    constexpr uint64_t rest = 416 << 20;
+    return stack * card_.maxThreadsPerMultiProcessor * card_.multiProcessorCount + rest;
+  }
+
   bool rounds_weights() const override { return context_.precision == Precision::Fast; }
   int best_step_rows() const override { return 4096; }
 
@@ -157,6 +190,10 @@ class CudaDevice final : public Device {
   void end_loading() override {
     enter();
     loader_.reset();
+  }
+
+  FlexibleMemory* flexible_memory() override {
+    return Flexible::is_supported(number_) ? &flexible_ : nullptr;
   }
 
   void run(const Operation& operation) override {
@@ -239,6 +276,7 @@ class CudaDevice final : public Device {
   }
 
   int number_;
+  CardUse use_;
   cudaDeviceProp card_;
   std::string label_;
   int threads_;
@@ -248,6 +286,7 @@ class CudaDevice final : public Device {
   Context context_{.stream = stream_.get()};
   Transfers transfers_{context_};
   Courier courier_{context_, [this] { enter(); }};
+  Flexible flexible_{number_, context_, transfers_, [this] { enter(); }};
   std::unique_ptr<Loader> loader_;
 };
 
@@ -263,4 +302,8 @@ extern "C" [[gnu::visibility("default")]] hearth::Device* hearth_open_cuda(
 extern "C" [[gnu::visibility("default")]] int hearth_count_cuda(const char* version) {
   hearth::cuda::require_same_build(version);
   return hearth::cuda::count_cards();
+}
+
+extern "C" [[gnu::visibility("default")]] void hearth_release_cuda() {
+  hearth::cuda::CardUse::release_unused();
 }

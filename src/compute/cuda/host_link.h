@@ -53,6 +53,7 @@ struct ReceiveJob {
   Board* board;
   Board* own_board;
   const uint64_t* ticket;
+  const int32_t* awaited;  // see Errand
   int64_t deadline_nanoseconds;
   const uint64_t* status;
   const int32_t* row_numbers;

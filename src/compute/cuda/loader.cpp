@@ -11,12 +11,6 @@ constexpr size_t stage_bytes = 32 << 20;
 constexpr size_t task_bytes = 1 << 19;
 constexpr size_t part_alignment = 256;
 
-cudaEvent_t make_event() {
-  cudaEvent_t event = nullptr;
-  check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "preparing to load");
-  return event;
-}
-
 /// Copies bytes from `first` on of a tensor's matrices, taken as one run.
 void gather_bytes(const Tensor& tensor, size_t first, std::span<std::byte> to) {
   const size_t matrix_bytes = tensor.row_bytes() * tensor.shape.rows;
@@ -36,7 +30,7 @@ void gather_bytes(const Tensor& tensor, size_t first, std::span<std::byte> to) {
 
 }  // namespace
 
-Loader::Stage::Stage() : memory(stage_bytes), emptied(make_event(), cudaEventDestroy) {}
+Loader::Stage::Stage() : memory(stage_bytes), emptied(make_event()) {}
 
 Loader::Loader(cudaStream_t stream, int threads) : stream_(stream), pool_(threads) {}
 

@@ -23,7 +23,7 @@ class Loader {
     Stage();
 
     PinnedMemory memory;
-    std::unique_ptr<CUevent_st, decltype(&cudaEventDestroy)> emptied;
+    Event emptied;
   };
 
   /// Up to `bytes` of a stage that the bus has done with.

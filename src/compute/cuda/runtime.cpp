@@ -14,15 +14,31 @@ void check(cudaError_t status, const char* doing) {
        cudaGetErrorString(status));
 }
 
+void fail_for_room(size_t bytes) {
+  fail(
+      "the GPU has no room for another {}; lower --ctx or --vram, close what else uses it, or use "
+      "--device cpu",
+      format_bytes(bytes));
+}
+
+Stream make_stream() {
+  cudaStream_t stream = nullptr;
+  check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "starting");
+  return {stream, cudaStreamDestroy};
+}
+
+Event make_event() {
+  cudaEvent_t event = nullptr;
+  check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "starting");
+  return {event, cudaEventDestroy};
+}
+
 GpuBuffer::GpuBuffer(size_t bytes) : size_(bytes) {
   void* memory = nullptr;
   const cudaError_t status = cudaMalloc(&memory, std::max<size_t>(bytes, 1));
   if (status == cudaErrorMemoryAllocation) {
     cudaGetLastError();
-    fail(
-        "the GPU has no room for another {}; lower --ctx, close what else uses it, or use --device "
-        "cpu",
-        format_bytes(bytes));
+    fail_for_room(bytes);
   }
   check(status, "allocating memory");
   data_ = static_cast<std::byte*>(memory);
@@ -30,7 +46,7 @@ GpuBuffer::GpuBuffer(size_t bytes) : size_(bytes) {
 
 // A failure here is one that lasts, so the next call that can throw reports it.
 GpuBuffer::~GpuBuffer() {
-  cudaFree(data_);
+  if (owns_data_) cudaFree(data_);
 }
 
 std::byte* Context::scratch_bytes(ScratchKind kind, size_t bytes) {

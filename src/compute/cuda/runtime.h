@@ -15,6 +15,14 @@ namespace hearth::cuda {
 /// Throws an Error unless `status` is success. `doing` completes "the GPU failed while ...".
 void check(cudaError_t status, const char* doing);
 
+[[noreturn]] void fail_for_room(size_t bytes);
+
+using Stream = std::unique_ptr<CUstream_st, decltype(&cudaStreamDestroy)>;
+using Event = std::unique_ptr<CUevent_st, decltype(&cudaEventDestroy)>;
+
+Stream make_stream();
+Event make_event();
+
 class GpuBuffer : public Buffer {
  public:
   explicit GpuBuffer(size_t bytes);
@@ -25,9 +33,14 @@ class GpuBuffer : public Buffer {
   std::byte* data() const { return data_; }
   size_t size() const { return size_; }
 
+ protected:
+  /// Memory that the subclass frees.
+  GpuBuffer(std::byte* data, size_t bytes) : data_(data), size_(bytes), owns_data_(false) {}
+
  private:
   std::byte* data_ = nullptr;
   size_t size_;
+  bool owns_data_ = true;
 };
 
 /// In its file's layout, with its matrices one after another.
@@ -36,8 +49,14 @@ struct GpuWeight final : Weight {
   static constexpr size_t slack = 64;
 
   explicit GpuWeight(const Tensor& tensor)
-      : Weight(tensor.type, tensor.shape), memory(tensor.bytes() + slack) {}
-  GpuBuffer memory;
+      : Weight(tensor.type, tensor.shape),
+        own(std::make_unique<GpuBuffer>(tensor.bytes() + slack)),
+        memory(*own) {}
+  GpuWeight(DType stored_type, const Shape& stored_shape, const GpuBuffer& borrowed)
+      : Weight(stored_type, stored_shape), memory(borrowed) {}
+
+  std::unique_ptr<GpuBuffer> own;
+  const GpuBuffer& memory;
 };
 
 /// Null for an absent array.
@@ -119,6 +138,7 @@ void run(Context& context, const StoreKv& op);
 void run(Context& context, const Attend& op);
 void run(Context& context, const DeltaNet& op);
 void run(Context& context, const Route& op);
+void run(Context& context, const Fetch& op);
 void run(Context& context, const Experts& op);
 void run(Context& context, const Combine& op);
 void run(Context& context, const Sample& op);

@@ -7,6 +7,7 @@
 #include "base/machine.h"
 #include "compute/host.h"
 #include "compute/host_errands.h"
+#include "compute/host_memory.h"
 #include "compute/reference/operations.h"
 
 namespace hearth::reference {
@@ -42,6 +43,8 @@ class ReferenceDevice final : public Device {
   std::unique_ptr<Weight> load(const Tensor& tensor) override {
     return std::make_unique<HostWeight>(tensor);
   }
+
+  FlexibleMemory* flexible_memory() override { return &memory_; }
 
   void run(const Operation& operation) override {
     queue_.emplace_back(
@@ -106,6 +109,7 @@ class ReferenceDevice final : public Device {
   Queue queue_;
   bool recording_ = false;
   HostErrands errands_{[this](auto task) { queue_.push_back(std::move(task)); }};
+  HostMemory memory_{[this](auto task) { queue_.push_back(std::move(task)); }};
 };
 
 }  // namespace

@@ -67,8 +67,10 @@ void execute(const Embed& op) {
 }
 
 void execute(const Gather& op) {
-  for (int row = 0; row < op.out.count; ++row)
-    write(read(op.in, host(op.ids)[row]), host(op.out, row));
+  for (int row = 0; row < op.count(); ++row) {
+    const int id = host(op.ids)[row];
+    write(read(op.in, op.scatters ? row : id), host(op.out, op.scatters ? id : row));
+  }
 }
 
 void execute(const Normalize& op) {
@@ -125,6 +127,28 @@ void execute(const Route& op) {
       write({sigmoid(multiply(*op.shared_gate, x)[0])}, host(op.routing.shared_weights + row));
     }
   }
+}
+
+void execute(const Fetch& op) {
+  const std::span<const int32_t> picks = host(op.picks, {0, op.count});
+  std::vector<int32_t> absent, places;
+  for (const int32_t victim : host(op.victims, {0, op.victim_count})) {
+    if (victim >= 0 && host(op.table)[victim] >= 0 && std::ranges::count(picks, victim) == 0)
+      places.push_back(host(op.table)[victim]);
+  }
+  for (const int32_t expert : picks) {
+    const int32_t matrix = host(op.completed)[expert] = host(op.table)[expert];
+    if (matrix < 0 && std::ranges::count(absent, expert) == 0) absent.push_back(expert);
+  }
+  const int quota = host(op.quotas)[absent.size()];
+  for (int i = 0; i < quota; ++i) {
+    const int matrix = host(op.completed)[absent[i]] = i < std::ssize(places) ? places[i] : i;
+    for (const Fetch::Stack& stack : op.stacks) {
+      std::copy_n(host(stack.from + absent[i] * stack.stride), stack.matrix_bytes,
+                  host(stack.to + matrix * stack.matrix_bytes));
+    }
+  }
+  *host(op.left) = static_cast<int32_t>(absent.size()) - quota;
 }
 
 void execute(const Experts& op) {

@@ -18,6 +18,7 @@ void execute(const StoreKv& op);
 void execute(const Attend& op);
 void execute(const DeltaNet& op);
 void execute(const Route& op);
+void execute(const Fetch& op);
 void execute(const Experts& op);
 void execute(const Combine& op);
 void execute(const Sample& op);

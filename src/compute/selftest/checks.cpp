@@ -213,6 +213,7 @@ std::vector<Check> all_checks() {
   checks.add("replay", check_replay);
   checks.add("transfers", check_transfers);
   add_hand_off_checks(checks);
+  add_tiering_checks(checks);
   return checks.all;
 }
 

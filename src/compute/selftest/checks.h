@@ -48,5 +48,6 @@ void add_delta_net_checks(CheckList& checks);
 void add_expert_checks(CheckList& checks);
 void add_sample_checks(CheckList& checks);
 void add_hand_off_checks(CheckList& checks);
+void add_tiering_checks(CheckList& checks);
 
 }  // namespace hearth::selftest

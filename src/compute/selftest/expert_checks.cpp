@@ -68,7 +68,10 @@ void check_experts(Rig& rig, DType wide, DType narrow, bool with_table,
     op.up_bias = biases(hidden);
     op.down_bias = biases(width);
   }
-  if (with_table) op.table = rig.array<int32_t>({3, -1, 0, 6, -1, -1, 5, 1, -1, 4, 2});
+  if (with_table) {
+    op.table = rig.array<int32_t>({3, -1, 0, 6, -1, -1, 5, 1, -1, 4, 2});
+    op.table_size = expert_count;
+  }
   for (const int rows : {1, 3, 13}) {
     op.in = rig.random_rows(rows, width);
     op.routing = random_routing(rig, rows);

@@ -51,23 +51,34 @@ void hash_weights(Hasher& hasher, const TensorTable& tensors) {
 
 void hash_layouts(Hasher& hasher, const Manifest& manifest, const Plan& plan) {
   hasher.add(plan.options.kv_format);
-  for (const auto& [offer, layers, expert_room] : plan.shares) {
+  for (const Share& share : plan.shares) {
+    const Device& device = *share.offer.device;
     for (const StateSlot& slot : manifest.slots) {
-      if (!layers.contains(slot.layer)) continue;
-      hasher.add_text(offer.device->state_layout()).add(slot.kind).add(slot.layer).add(slot.window);
-      hasher.add(unit_bytes(slot, *offer.device, plan.options.kv_format));
+      if (!share.layers.contains(slot.layer)) continue;
+      hasher.add_text(device.state_layout()).add(slot.kind).add(slot.layer).add(slot.window);
+      hasher.add(unit_bytes(slot, device, plan.options.kv_format));
     }
   }
 }
 
+void hash_model(Hasher& hasher, const Checkpoint& checkpoint) {
+  hasher.add_text(checkpoint.architecture);
+  hash_settings(hasher, checkpoint.metadata);
+  hash_weights(hasher, checkpoint.tensors);
+}
+
 }  // namespace
+
+Digest identity_of(const Model& model) {
+  Hasher hasher;
+  hash_model(hasher, model.checkpoint);
+  return hasher.finish();
+}
 
 Digest identity_of(const Engine& engine) {
   const Model& model = engine.model();
   Hasher hasher;
-  hasher.add_text(version()).add_text(model.checkpoint.architecture);
-  hash_settings(hasher, model.checkpoint.metadata);
-  hash_weights(hasher, model.checkpoint.tensors);
+  hash_model(hasher.add_text(version()), model.checkpoint);
   hash_layouts(hasher, model.manifest, engine.plan());
   return hasher.finish();
 }

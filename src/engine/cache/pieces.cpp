@@ -144,7 +144,7 @@ bool Pieces::load(std::span<const Key> keys, std::vector<Pool::Hold>& pinned) {
     stamps.push_back(folder_->shelf().stamp(key));
     blobs.push_back(std::move(blob));
   }
-  spill(idle(kind, static_cast<int>(blobs.size()) - store_.unused().of(kind)));
+  spill(idle(kind, static_cast<int>(blobs.size()) - store_.easily_had(kind)));
 
   const size_t first = pinned.size();
   std::vector<HostCopy> copies;
@@ -157,11 +157,12 @@ bool Pieces::load(std::span<const Key> keys, std::vector<Pool::Hold>& pinned) {
 
 std::optional<Pieces::Keys> Pieces::leavers(Kind kind, std::span<const Input> inputs) const {
   const int lacking = store_.needs(inputs).of(kind) - store_.unused().of(kind);
-  if (lacking <= 0) return Keys{};
+  const int wanted = store_.needs(inputs).of(kind) - store_.easily_had(kind);
+  if (wanted <= 0) return Keys{};
   // A few more pages than are needed share the cost of a transfer.
   const int spared_trips =
       kind == Kind::Fixed ? 0 : std::min(store_.sizes().pools.of(kind) / 64, 16);
-  Keys found = idle(kind, std::max(lacking, spared_trips));
+  Keys found = idle(kind, std::max(wanted, spared_trips));
   // A sequence need not copy its unfinished page once the cache has let go of it.
   for (const auto& [stamp, key] : pool(kind).by_age()) {
     if (std::ssize(found) >= lacking) break;
@@ -176,12 +177,11 @@ std::optional<Pieces::Keys> Pieces::leavers(Kind kind, std::span<const Input> in
 }
 
 bool Pieces::make_room(std::span<const Input> inputs) {
-  if (store_.fits(inputs)) return true;
   std::vector<Keys> leaving;
   for (const Kind kind : state_kinds) {
     std::optional<Keys> keys = leavers(kind, inputs);
     if (!keys) return false;
-    leaving.push_back(std::move(*keys));
+    if (!keys->empty()) leaving.push_back(std::move(*keys));
   }
   for (const Keys& keys : leaving) spill(keys);
   return true;

@@ -129,9 +129,15 @@ Budget Pace::budget() const {
 
 // The last step alone counts, since the cost of a row changes with its depth. A step's fixed cost
 // is charged to its rows, so a chunk that is too short errs on the safe side, and the next is
-// longer.
+// longer. But where experts are streamed that cost is most of a step, so a short and quick one is
+// no reason to cut the next prompt in pieces.
 void Pace::record(int rows, double seconds) {
-  if (rows >= tile_rows && seconds > 0) rows_per_second_ = rows / seconds;
+  if (rows < tile_rows || seconds <= 0) return;
+  const bool says_little = rows < rows_ && seconds < std::min(seconds_, patient_aim.seconds);
+  if (says_little && rows / seconds < rows_per_second_) return;
+  rows_ = rows;
+  seconds_ = seconds;
+  rows_per_second_ = rows / seconds;
 }
 
 }  // namespace hearth::scheduling

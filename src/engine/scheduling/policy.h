@@ -62,6 +62,8 @@ class Pace {
   void record(int rows, double seconds);
 
  private:
+  int rows_ = 0;  // these are of the step that counts
+  double seconds_ = 0;
   std::optional<double> rows_per_second_;
 };
 

@@ -25,12 +25,17 @@ double per_second(uint64_t tokens, double seconds) {
 }
 
 void add_experts(Exposition& page, const tiers::Traffic& experts) {
-  page.counter("hearth_experts_in_ram_total", experts.in_ram, "Experts found in the RAM cache");
+  page.counter("hearth_experts_on_gpu_total", experts.on_gpu, "Experts found in a GPU's cache");
+  page.counter("hearth_experts_in_ram_total", experts.in_ram, "Experts found in main memory");
   page.counter("hearth_experts_read_ahead_total", experts.read_ahead,
                "Experts read from the disk on a right guess");
   page.counter("hearth_experts_missed_total", experts.missed,
                "Experts read from the disk once they were needed");
-  page.counter("hearth_experts_ram_bytes_total", experts.ram_bytes, "Bytes found in the RAM cache");
+  page.counter("hearth_experts_on_cpu_total", experts.on_cpu,
+               "Experts that the CPU computed for a GPU");
+  page.counter("hearth_experts_gpu_bytes_total", experts.gpu_bytes, "Bytes found in a GPU's cache");
+  page.counter("hearth_experts_ram_bytes_total", experts.ram_bytes, "Bytes found in main memory");
+  page.counter("hearth_experts_bus_bytes_total", experts.bus_bytes, "Bytes copied to a GPU");
   page.counter("hearth_experts_disk_bytes_total", experts.disk_bytes, "Bytes read from the disk");
   page.counter("hearth_experts_wait_seconds_total", experts.waited_seconds,
                "Time spent waiting for the disk");

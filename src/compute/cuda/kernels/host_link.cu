@@ -76,6 +76,7 @@ __global__ __launch_bounds__(link_threads) void send_kernel(const __grid_constan
 
 /// The number of rows in the host's answer. One thread polls, and only until the deadline.
 HEARTH_DEVICE int await_answer(const ReceiveJob& job) {
+  if (job.awaited != nullptr && __ldcg(job.awaited) == 0) return 0;
   if (__ldcg(&job.own_board->missed) != 0) return 0;
   const uint64_t ticket = __ldcg(job.ticket);
   const int64_t start = nanoseconds();

@@ -27,7 +27,7 @@ constexpr int even_tile_rows(int rows, int most) {
 }
 
 int most_tile_rows(const Context& context, std::span<const ProductOutput> outputs);
-void group_picks(Context& context, Picks& picks, int count, int matrices, int tile_rows);
+void group_picks(Context& context, Picks& picks, int count, int experts, int tile_rows);
 
 /// With our own kernel, which unpacks weights as it goes. The operand is float16.
 void tile_product(Context& context, Product product, const Operand& operand);

@@ -228,8 +228,8 @@ void run(Context& context, const Experts& op) {
       {.weight = view(op.down), .bias = address(op.down_bias), .out = view(op.out)}};
   Picks picks{address(op.routing.experts), address(op.table), op.routing.used};
   if (!decoding && context.precision == Precision::Fast) {
-    group_picks(context, picks, count, static_cast<int>(op.up->shape.matrices),
-                most_tile_rows(context, stages));
+    const int experts = op.table ? op.table_size : static_cast<int>(op.up->shape.matrices);
+    group_picks(context, picks, count, experts, most_tile_rows(context, stages));
   }
   multiply_experts(context, {view(op.in), view(op.norm), context.grids, picks}, stages[0],
                    op.shared ? &op.shared->widen : nullptr, decoding);

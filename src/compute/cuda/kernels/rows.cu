@@ -31,12 +31,17 @@ __global__ void embed_kernel(const EmbedJob job) {
 struct GatherJob {
   RowsView in, out;
   const int32_t* ids;
+  bool scatters;
 };
 
+/// What it reads may be pinned memory, of which a cached copy would be stale.
 __global__ void gather_kernel(const GatherJob job) {
   await_inputs();
-  for (int i = threadIdx.x; i < job.out.width; i += row_threads)
-    job.out[blockIdx.x][i] = job.in[job.ids[blockIdx.x]][i];
+  const int row = blockIdx.x, id = __ldcv(job.ids + row);
+  const float* __restrict__ from = job.in[job.scatters ? row : id];
+  float* __restrict__ to = job.out[job.scatters ? id : row];
+#pragma unroll 8
+  for (int i = threadIdx.x; i < job.out.width; i += row_threads) to[i] = __ldcv(from + i);
 }
 
 struct NormalizeJob {
@@ -90,8 +95,8 @@ void run(Context& context, const Embed& op) {
 }
 
 void run(Context& context, const Gather& op) {
-  launch(context, gather_kernel, {dim3(op.out.count), row_threads},
-         {view(op.in), view(op.out), address(op.ids)});
+  launch(context, gather_kernel, {dim3(op.count()), row_threads},
+         {view(op.in), view(op.out), address(op.ids), op.scatters});
 }
 
 void run(Context& context, const Normalize& op) {

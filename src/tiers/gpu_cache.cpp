@@ -1,0 +1,106 @@
+#include "tiers/gpu_cache.h"
+
+#include <algorithm>
+
+namespace hearth::tiers {
+namespace {
+
+/// Pools are numbered in the order of their first layers.
+std::vector<int> pool_numbers(std::span<const StoredExperts> layers) {
+  const auto are_alike = [](const Tensor* one, const Tensor* other) {
+    return one->type == other->type && one->shape == other->shape;
+  };
+  std::vector<const StoredExperts*> kinds;
+  std::vector<int> numbers;
+  for (const StoredExperts& layer : layers) {
+    const auto kind = std::ranges::find_if(kinds, [&](const StoredExperts* other) {
+      return std::ranges::equal(layer.stacks, other->stacks, are_alike);
+    });
+    numbers.push_back(static_cast<int>(kind - kinds.begin()));
+    if (kind == kinds.end()) kinds.push_back(&layer);
+  }
+  return numbers;
+}
+
+}  // namespace
+
+int GpuCache::fetch_slots(int experts, int used) {
+  return std::clamp(experts / 16, 1, 2 * used);
+}
+
+std::vector<PoolSize> GpuCache::size_pools(std::span<const StoredExperts> layers, uint64_t bytes,
+                                           int used) {
+  if (layers.empty()) return {};
+  const int for_fetch = fetch_slots(layers[0].count(), used);
+  std::vector<PoolSize> pools;
+  for (size_t layer = 0; const int number : pool_numbers(layers)) {
+    if (number == std::ssize(pools)) pools.push_back({layers[layer].bytes(), for_fetch, 0});
+    pools[number].experts += layers[layer++].count();
+  }
+  return share_out(std::move(pools), bytes, for_fetch + used);
+}
+
+GpuCache::GpuCache(Device& gpu, std::span<const StoredExperts> layers, int used)
+    : gpu_(gpu),
+      layers_(layers),
+      used_(used),
+      fetch_slots_(fetch_slots(layers[0].count(), used)),
+      residency_(pool_numbers(layers), layers[0].count(), used),
+      feed_(gpu.flexible_memory()->open_feed()) {
+  FlexibleMemory& memory = *gpu.flexible_memory();
+  const std::vector<PoolSize> sizes = size_pools(layers, 0, used);
+  for (int layer = 0; layer < std::ssize(layers); ++layer) {
+    if (residency_.pool_of(layer) < std::ssize(pools_)) continue;
+    const int most = sizes[pools_.size()].experts;
+    Pool& pool = pools_.emplace_back(Pool{&layers[layer]});
+    for (int part = 0; part < StoredExperts::parts; ++part) {
+      const Tensor& stack = *pool.kind->stacks[part];
+      pool.stacks[part] = memory.reserve(most * pool.kind->matrix_bytes(part));
+      pool.weights[part] = memory.weight_in(*pool.stacks[part], stack.type,
+                                            {stack.shape.columns, stack.shape.rows, most});
+    }
+  }
+}
+
+void GpuCache::resize(uint64_t bytes) {
+  const std::vector<PoolSize> sizes = size_pools(layers_, bytes, used_);
+  if (std::ranges::equal(sizes, pools_, {}, &PoolSize::slots, &Pool::matrices)) return;
+  gpu_.wait();
+  feed_->wait();
+  residency_.release_all();
+  for (int number = 0; Pool & pool : pools_) {
+    const int matrices = sizes[number].slots;
+    // If the memory cannot be had, no slot may be without it.
+    pool.matrices = std::min(pool.matrices, matrices);
+    residency_.resize(number, std::max(pool.matrices - fetch_slots_, 0));
+    for (int part = 0; part < StoredExperts::parts; ++part)
+      gpu_.flexible_memory()->resize(*pool.stacks[part], matrices * pool.kind->matrix_bytes(part));
+    pool.matrices = matrices;
+    residency_.resize(number++, matrices - fetch_slots_);
+  }
+}
+
+void GpuCache::start_copies(std::span<const Move> moves, std::span<const Resident> experts) {
+  if (moves.empty()) return;
+  std::vector<Transfer> transfers;
+  transfers.reserve(moves.size() * StoredExperts::parts);
+  for (size_t i = 0; i < moves.size(); ++i) {
+    for (int part = 0; const std::span<const std::byte> matrix : experts[i].matrices) {
+      transfers.push_back(
+          {matrix, stack(moves[i].layer, part++) + matrix_in(moves[i].slot) * matrix.size()});
+    }
+  }
+  feed_->start(transfers);
+}
+
+Experts GpuCache::reading_cache(Experts experts, int layer, Array<int32_t> table) const {
+  const Pool& pool = pool_of(layer);
+  experts.table = table;
+  experts.table_size = pool.kind->count();
+  experts.gate = pool.weights[0].get();
+  experts.up = pool.weights[1].get();
+  experts.down = pool.weights[2].get();
+  return experts;
+}
+
+}  // namespace hearth::tiers

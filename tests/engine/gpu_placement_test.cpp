@@ -1,0 +1,133 @@
+#include "engine/footprint.h"
+#include "engine/forecast.h"
+#include "engine/placement.h"
+#include "engine/prefix_cache.h"
+#include "engine/rigged_device.h"
+#include "engine/tiered_model.h"
+
+namespace hearth::test {
+namespace {
+
+/// Plans a model that has 10,000 MiB of experts, and little else, on pretended GPUs.
+class PlacingACache : public testing::Test {
+ protected:
+  static constexpr uint64_t mebi = 1 << 20;
+
+  Plan planned(const EngineOptions& options = {}) {
+    const auto open = [this](const DeviceOptions& where) {
+      auto device = std::make_unique<RiggedDevice>(full_on_cpu);
+      device->pretended_description = where.name;
+      device->pretended_memory = 32'000 * mebi;
+      if (where.name != "cuda") return device;
+      device->pretended_memory = cards.at(where.card) * mebi + Placement::gpu_reserve;
+      device->pretended_step_rows = 4096;
+      device->pretended_overhead = 300 * mebi;
+      if (!is_flexible) device->pretended_flexible_memory = nullptr;
+      return device;
+    };
+    placement.emplace(request,
+                      Hardware{[] { return true; }, [this] { return int(cards.size()); }, open,
+                               [this] { return available * mebi; }, [] { return 100 * mebi; }});
+    Progress silent;
+    return placement->plan(model, options, silent);
+  }
+
+  /// With the cache, the state or a step at its largest.
+  uint64_t most_on_gpu(const Plan& plan) const {
+    const Share& share = plan.shares[0];
+    const Bytes bytes = Footprint(model.manifest, share.offer, plan.options).of(share.layers);
+    const uint64_t borrowed = borrowed_bytes(model.manifest, plan.options.step_rows);
+    EXPECT_GE(share.gpu_cache.value().room, bytes.least_cache + bytes.state + borrowed);
+    return bytes.weights - bytes.experts + bytes.step - borrowed + share.gpu_cache.value().room;
+  }
+
+  const TempDir dir;
+  Model model =
+      with_large_experts(converted(TinyModel("qwen35moe").write(dir.path() / "m"), "f32"));
+  DeviceRequest request{.devices = {{"auto"}}};
+  std::vector<uint64_t> cards{4000};  // what each can spare, in MiB
+  uint64_t available = 30'000;
+  bool is_flexible = true;
+  std::optional<Placement> placement;
+};
+
+TEST_F(PlacingACache, KeepsEveryLayerAndTheModelsContextAndLeavesTheDesktopRoom) {
+  for (const DeviceRequest& asked :
+       {request, {.devices = {{"cuda"}}, .any_cards = true}, {.devices = {{"cuda"}}}}) {
+    request = asked;
+    const Plan plan = planned();
+    EXPECT_EQ(plan.description(), "cuda with cpu");
+    EXPECT_FALSE(plan.shares[0].expert_room);
+    EXPECT_EQ(std::pair(plan.options.context, plan.options.step_rows), std::pair(1 << 18, 4096));
+    EXPECT_EQ(most_on_gpu(plan), 3750 * mebi);
+  }
+}
+
+TEST_F(PlacingACache, CountsTheDriversPartOfVram) {
+  request.vram = 2000 * mebi;
+  EXPECT_EQ(most_on_gpu(planned()), 1700 * mebi);
+}
+
+TEST_F(PlacingACache, HasNoneIfAllFitsWithAnAmpleContext) {
+  cards = {14'000};
+  EXPECT_EQ(planned().description(), "cuda");
+  cards = {11'000};
+  EXPECT_EQ(planned().description(), "cuda with cpu");
+  EXPECT_EQ(planned({.context = 8192}).description(), "cuda");
+  available = 8000;
+  EXPECT_EQ(planned().description(), "cuda");
+}
+
+TEST_F(PlacingACache, UsesTheDiskIfMainMemoryIsShortToo) {
+  request.ram = 3000 * mebi;
+  const Plan plan = planned();
+  const Bytes helper = helper_bytes(model.manifest, {0, model.manifest.layers});
+  EXPECT_EQ(plan.shares[0].expert_room.value() + helper.step, 2900 * mebi - Placement::ram_reserve);
+  request.ram = 150 * mebi;
+  EXPECT_ERROR(planned(),
+               "of main memory beside the GPU, with its experts on the disk, and has 157");
+}
+
+TEST_F(PlacingACache, GivesEachOfSeveralGpusOne) {
+  cards = {3000, 3000};
+  const Plan plan = planned();
+  ASSERT_EQ(plan.shares.size(), 2);
+  EXPECT_TRUE(plan.shares[0].gpu_cache && plan.shares[1].gpu_cache);
+  cards = {8000, 8000};
+  EXPECT_THAT(planned().description(), testing::Not(testing::HasSubstr("cpu")));
+}
+
+TEST_F(PlacingACache, SplitsLayersIfItCannotHaveOneOrACpuIsNamed) {
+  is_flexible = false;
+  EXPECT_THAT(planned().description(), testing::StartsWith("cpu for layers 0-"));
+  is_flexible = true;
+  request.devices = {{"cpu"}, {"cuda"}};
+  EXPECT_THAT(planned().description(), testing::StartsWith("cpu for layers 0-"));
+}
+
+TEST_F(PlacingACache, RefusesTooSmallAGpuWithWhatItNeeds) {
+  request = {.devices = {{"cuda"}}, .any_cards = true};
+  cards = {100};
+  EXPECT_ERROR(planned(), "and its experts in main memory, and does not fit in 104.9 MB of GPU");
+}
+
+TEST_F(PlacingACache, LetsIdleStateTakeAnEighth) {
+  cards = {1000};
+  const Plan plan = planned(PrefixCache::for_engine({}, 8));
+  const Share& share = plan.shares[0];
+  const Bytes bytes = Footprint(model.manifest, share.offer, plan.options).of(share.layers);
+  EXPECT_EQ(plan.options.pool->tokens, plan.options.context);
+  EXPECT_NEAR(plan.options.pool->easy_part * bytes.state, share.gpu_cache->room / 8.0, 1);
+}
+
+TEST_F(PlacingACache, ForecastsTheBussPartInAToken) {
+  const Plan plan = planned();
+  const double missing = 1 - tiers::share_held(gpu_cache_pools(model.manifest, plan.shares[0]));
+  const double expected = 1e9 / (missing * model.manifest.experts_used * 10 * mebi);
+  const Rehearsal slow_cpu{{1e9, 1e9}, {{.bus_byte = 1e-9, .cpu_byte = 1}}};
+  EXPECT_NEAR(with_misses(slow_cpu, model.manifest, plan, Profile(model.manifest), 1).decoding,
+              expected, 0.02 * expected);
+}
+
+}  // namespace
+}  // namespace hearth::test

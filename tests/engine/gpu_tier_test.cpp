@@ -1,0 +1,306 @@
+#include <deque>
+#include <fstream>
+#include <map>
+#include <random>
+
+#include <climits>
+
+#include "engine/footprint.h"
+#include "engine/forecast.h"
+#include "engine/rigged_device.h"
+#include "engine/tiered_model.h"
+
+// The reference and the CPU stand in for a GPU, unless a real one is being tested.
+
+namespace hearth::test {
+namespace {
+
+constexpr tiers::MissCosts all_on_bus{.bus_byte = 0, .learns = false};
+constexpr tiers::MissCosts all_on_cpu{.bus_byte = 1, .learns = false};
+constexpr tiers::MissCosts half_on_each{
+    .bus_byte = 1, .cpu_byte = 1, .cpu_byte_and_pick = 0, .learns = false};
+constexpr uint64_t ample = 1 << 30;
+
+/// A device's flexible memory, which counts what is in use and may refuse to pin.
+class WatchedMemory final : public FlexibleMemory {
+ public:
+  explicit WatchedMemory(FlexibleMemory& inner) : inner_(inner) {}
+
+  int pins_allowed = INT_MAX;
+  uint64_t bytes = 0;
+  uint64_t peak = 0;
+
+  std::unique_ptr<Buffer> reserve(size_t most) override { return inner_.reserve(most); }
+  void resize(Buffer& buffer, size_t size) override {
+    bytes += size - std::exchange(sizes_[&buffer], size);
+    peak = std::max(peak, bytes);
+    inner_.resize(buffer, size);
+  }
+  std::unique_ptr<Weight> weight_in(Buffer& buffer, DType type, const Shape& shape) override {
+    return inner_.weight_in(buffer, type, shape);
+  }
+  void release_scratch() override { inner_.release_scratch(); }
+  std::unique_ptr<Buffer> pin(std::span<const std::byte> memory, Access access) override {
+    return pins_allowed-- > 0 ? inner_.pin(memory, access) : nullptr;
+  }
+  std::unique_ptr<Feed> open_feed() override { return inner_.open_feed(); }
+
+ private:
+  FlexibleMemory& inner_;
+  std::map<const Buffer*, size_t> sizes_;
+};
+
+struct Tiering {
+  uint64_t room = 0;
+  tiers::MissCosts costs = half_on_each;
+  std::optional<uint64_t> disk_cache;
+  std::vector<int> boundaries;
+  int pins_allowed = INT_MAX;
+  EngineOptions options{.context = 1024};
+};
+
+/// A model whose every device caches its experts.
+struct CachedModel : Progress {
+  CachedModel(const fs::path& path, const DeviceOptions& where, const Tiering& tiering)
+      : model(Checkpoint::open(path)), helper({"cpu", where.precision, 2}) {
+    for (size_t i = 0; i <= tiering.boundaries.size(); ++i) {
+      RiggedDevice& gpu = *gpus.emplace_back(std::make_unique<RiggedDevice>(where));
+      gpu.pretended_flexible_memory = &memories.emplace_back(*gpu.flexible_memory());
+      memories.back().pins_allowed = tiering.pins_allowed;
+    }
+    Plan plan = plan_with(model, gpus, tiering.boundaries, tiering.options);
+    for (Share& share : plan.shares) {
+      share.offer.is_gpu = true;
+      share.expert_room = tiering.disk_cache;
+      share.gpu_cache = {{&helper, helper.memory()}, tiering.room, tiering.costs};
+    }
+    engine.emplace(model, plan, *this);
+  }
+
+  void note(std::string_view line) override { notes.emplace_back(line); }
+
+  /// Of so many steps of one token in a new sequence.
+  tiers::Traffic decode(std::span<const Token> tokens) {
+    const tiers::Traffic before = engine->traffic();
+    const std::unique_ptr<Sequence> sequence = engine->open_sequence();
+    for (const Token& token : tokens) engine->forward({*sequence, {&token, 1}});
+    engine->wait();
+    return engine->traffic() - before;
+  }
+
+  std::vector<std::string> notes;
+  Model model;
+  RiggedDevice helper;
+  std::vector<std::unique_ptr<RiggedDevice>> gpus;
+  std::deque<WatchedMemory> memories;
+  std::optional<Engine> engine;
+};
+
+/// Room for the state of a short text, and for this part of the experts.
+uint64_t room_for(const fs::path& path, const DeviceOptions& where, double part) {
+  LoadedModel whole(path, where);
+  const StateStore& state = whole.engine.state();
+  uint64_t bytes = 0;
+  for (const StateSlot::Kind kind : state_kinds) bytes += 2 * state.piece_bytes(kind);
+  const Manifest& manifest = whole.model.manifest;
+  const auto experts = static_cast<double>(helper_bytes(manifest, {0, manifest.layers}).experts);
+  return bytes + static_cast<uint64_t>(part * experts);
+}
+
+class CachedExperts : public OnEveryDevice {
+ protected:
+  fs::path written(const TinyModel& tiny) const { return tiny.write(dir.path() / tiny.name); }
+  double error_of(const TinyModel& tiny, CachedModel& cached) const {
+    return tiny.error_of(logits_of_each_kind(*cached.engine), cached.model.manifest.vocabulary);
+  }
+
+  const TempDir dir;
+  const TinyModel hybrid{"qwen35moe"};
+  const fs::path file = converted(written(hybrid), "f32");
+};
+
+TEST_P(CachedExperts, GiveTransformersLogitsInEveryMixture) {
+  for (const char* name : tiny_mixtures) {
+    const TinyModel tiny(name);
+    const fs::path gguf = converted(tiny.write(dir.path() / (tiny.name + "-again")), "f32");
+    for (const uint64_t room : {uint64_t{0}, room_for(gguf, GetParam(), 0.7)}) {
+      CachedModel cached(gguf, GetParam(), {.room = room});
+      EXPECT_LT(error_of(tiny, cached), 1e-4) << name << ", " << room;
+      EXPECT_GT(cached.engine->traffic().in_ram, 0) << name;
+    }
+  }
+}
+
+TEST_P(CachedExperts, GiveThemWhereverTheMissesGo) {
+  for (const std::optional<uint64_t> disk_cache : {std::optional<uint64_t>{}, {0}, {ample}}) {
+    const auto traffic_with = [&](const tiers::MissCosts& costs) {
+      CachedModel cached(file, GetParam(), {.costs = costs, .disk_cache = disk_cache});
+      EXPECT_LT(error_of(hybrid, cached), 1e-4);
+      const tiers::Traffic traffic = cached.engine->traffic();
+      EXPECT_EQ(traffic.disk_bytes > 0, disk_cache.has_value());
+      return traffic;
+    };
+    const tiers::Traffic bus = traffic_with(all_on_bus);
+    const tiers::Traffic both = traffic_with(half_on_each);
+    const tiers::Traffic cpu = traffic_with(all_on_cpu);
+    EXPECT_EQ(bus.needed(), cpu.needed());
+    EXPECT_GT(bus.bus_bytes, cpu.bus_bytes);
+    EXPECT_LT(bus.on_cpu, cpu.on_cpu);
+    EXPECT_GT(both.on_cpu, 0);
+    traffic_with({});
+  }
+}
+
+TEST_P(CachedExperts, GiveThemFromAFolderFromSeveralFilesAndOnTwoDevices) {
+  CachedModel folder(dir.path() / hybrid.name, GetParam(), {});
+  EXPECT_LT(error_of(hybrid, folder), 1e-4);
+  CachedModel split(split_gguf(file, 3)[0], GetParam(), {.boundaries = {1}});
+  EXPECT_LT(error_of(hybrid, split), 1e-4);
+  EXPECT_THAT(split.notes, testing::IsEmpty());
+}
+
+TEST_P(CachedExperts, GiveThemAndSaySoOnceWherePinningIsRefused) {
+  for (const int pins_allowed : {0, 1, 2}) {
+    CachedModel cached(file, GetParam(), {.pins_allowed = pins_allowed});
+    EXPECT_LT(error_of(hybrid, cached), 1e-4);
+    EXPECT_THAT(cached.notes, testing::ElementsAre(testing::HasSubstr("refuses to pin")));
+  }
+}
+
+TEST_P(CachedExperts, FollowTheUntieredRunThroughAnyStepsOfQuantizedWeights) {
+  const fs::path quantized = converted(written(TinyModel("qwen3moe")), "q4_k_m");
+  LoadedModel whole(quantized, GetParam(), {.context = 1024});
+  CachedModel cached(quantized, GetParam(), {.room = room_for(quantized, GetParam(), 0.8)});
+  const auto expected = whole.engine.open_sequence();
+  const auto found = cached.engine->open_sequence();
+  std::mt19937 random(1);
+  for (int step = 0; step < 40; ++step) {
+    constexpr std::array sizes{1, 1, 1, 1, 1, 1, 2, 8, 9, 70};
+    const std::vector<Token> tokens = tiny_tokens(sizes[random() % sizes.size()], step);
+    const auto wanted = random() % 8 == 0 ? Input::Logits::None : Input::Logits::Last;
+    whole.engine.forward({*expected, tokens, wanted});
+    cached.engine->forward({*found, tokens, wanted});
+    EXPECT_LT(relative_error(cached.engine->logits(), whole.engine.logits()), 1e-4) << step;
+  }
+}
+
+TEST_P(CachedExperts, ChangeNoBitWhileAllAreOnTheDevice) {
+  const fs::path quantized = converted(dir.path() / hybrid.name, "q4_k_m");
+  for (const DeviceOptions& where : at_each_precision(GetParam())) {
+    LoadedModel whole(quantized, where, {.context = 1024});
+    CachedModel cached(quantized, where, {.room = ample});
+    EXPECT_TRUE(logits_of_each_kind(*cached.engine) == logits_of_each_kind(whole.engine));
+    EXPECT_EQ(cached.engine->traffic().on_gpu, cached.engine->traffic().needed());
+  }
+}
+
+TEST_P(CachedExperts, LendToAPromptUntilItIsReadAndToTheStateAsItGrows) {
+  const uint64_t room = room_for(file, GetParam(), 1.5);
+  CachedModel cached(file, GetParam(), {.room = room});
+  const uint64_t at_rest = cached.memories[0].bytes;
+  EXPECT_EQ(cached.decode(tiny_tokens(8)).in_ram, 0);
+
+  const auto read = [&](int tokens) {
+    cached.engine->read(*cached.engine->open_sequence(), tiny_tokens(tokens), cached);
+  };
+  read(100);
+  EXPECT_GT(cached.decode(tiny_tokens(30)).in_ram, 0);
+  EXPECT_EQ(cached.decode(tiny_tokens(30)).in_ram, 0);
+  EXPECT_LE(cached.memories[0].bytes, at_rest + room_for(file, GetParam(), 0));
+
+  const uint64_t before = cached.memories[0].bytes;
+  const uint64_t page = cached.engine->state().piece_bytes(StateSlot::Kind::Paged);
+  const std::unique_ptr<Sequence> sequence = cached.engine->open_sequence();
+  while (sequence->length() < 1000) cached.engine->forward({*sequence, tiny_tokens(50)});
+  cached.engine->wait();
+  EXPECT_LE(cached.memories[0].bytes, before + 14 * page);
+  EXPECT_GT(cached.memories[0].bytes, before);
+}
+
+TEST_P(CachedExperts, NeverTakeMoreThanTheirRoom) {
+  const uint64_t resting = CachedModel(file, GetParam(), {}).memories[0].bytes;
+  const uint64_t room = room_for(file, GetParam(), 0.9);
+  CachedModel cached(file, GetParam(), {.room = room});
+  const uint64_t least = tiers::bytes_of(
+      gpu_cache_pools(cached.model.manifest,
+                      {.layers = cached.engine->plan().shares[0].layers, .gpu_cache = {{}}}));
+  logits_of_each_kind(*cached.engine);
+  EXPECT_LE(cached.memories[0].peak, resting - least + room);
+  EXPECT_GT(cached.memories[0].peak, resting - least + room * 3 / 4);
+}
+
+TEST_P(CachedExperts, AdaptToATextAndStartFromItsProfile) {
+  const std::vector<Token> text(40, 7);
+  Tiering tiering{.room = room_for(file, GetParam(), 0.6)};
+  tiering.options.profile_folder = dir.path() / "profiles";
+  const auto first_misses = [&] {
+    CachedModel cached(file, GetParam(), tiering);
+    const uint64_t misses = cached.decode(std::span(text).first(2)).in_ram;
+    cached.decode(text);
+    EXPECT_EQ(cached.decode(std::span(text).first(2)).in_ram, 0);
+    return misses;
+  };
+  const uint64_t cold = first_misses();
+  EXPECT_GT(cold, 0);
+  EXPECT_EQ(first_misses(), 0);
+
+  const fs::path saved = *fs::directory_iterator(*tiering.options.profile_folder);
+  const std::string sound = read_file(saved, 1 << 20);
+  EXPECT_EQ(sound.substr(0, 12), std::string("HRTHPROF\1\0\0\0", 12));
+  const std::string header = sound.substr(0, 20);
+  for (const std::string& damaged : {header, header + std::string(sound.size() - 20, '\xFF'),
+                                     std::string(sound).replace(8, 1, "\2")}) {
+    std::ofstream(saved, std::ios::binary) << damaged;
+    EXPECT_EQ(first_misses(), cold);
+  }
+  tiering.options.profile_folder = saved;  // in which nothing can be written
+  EXPECT_EQ(first_misses(), cold);
+}
+
+TEST_P(CachedExperts, LoseNothingWhenAReadFailsInMidStep) {
+  CachedModel cached(file, GetParam(), {.disk_cache = 0});
+  const fs::file_time_type modified = fs::last_write_time(file);
+  const std::vector<Token> tokens = tiny_tokens(24);
+  const std::unique_ptr<Sequence> sequence = cached.engine->open_sequence();
+  std::vector<float> logits;
+  for (const int rows : {12, 1, 1, 10}) {
+    const Input input{*sequence, std::span(tokens).subspan(sequence->length(), rows),
+                      Input::Logits::All};
+    cached.gpus[0]->before_run = [&](const Operation& operation) {
+      if (std::holds_alternative<DeltaNet>(operation))
+        fs::last_write_time(file, modified + std::chrono::seconds(1));
+    };
+    EXPECT_ERROR(cached.engine->forward(input), file.string() + " has changed");
+    cached.gpus[0]->before_run = nullptr;
+    fs::last_write_time(file, modified);
+    cached.engine->forward(input);
+    std::ranges::copy(cached.engine->logits(), std::back_inserter(logits));
+  }
+  EXPECT_LT(relative_error(logits, LoadedModel(file).logits_of(tokens)), 1e-4);
+}
+
+TEST_P(CachedExperts, StayRightAfterTheCpuFailsInARecordedStep) {
+  CachedModel cached(file, GetParam(), {.room = room_for(file, GetParam(), 0.5)});
+  for (int round = 0; round < 8; ++round) {
+    cached.helper.calls_until_failure = 2 * round;
+    EXPECT_ERROR(cached.decode(tiny_tokens(400, round)), "the device failed");
+    EXPECT_LT(error_of(hybrid, cached), 1e-4) << round;
+  }
+}
+
+TEST_P(CachedExperts, CanBeRehearsed) {
+  CachedModel cached(file, GetParam(), {.options = {.context = 64}});
+  const Plan plan = cached.engine->plan();
+  cached.engine.reset();
+  const Rehearsal rehearsal = rehearse(cached.model, plan, cached);
+  const Rates expected =
+      with_misses(rehearsal, cached.model.manifest, plan, Profile(cached.model.manifest), 1);
+  EXPECT_GT(expected.decoding, 0);
+  EXPECT_LT(expected.decoding, rehearsal.at_hand.decoding);
+  EXPECT_LT(expected.prompt, rehearsal.at_hand.prompt);
+}
+
+INSTANTIATE_TEST_SUITE_P(Tiny, CachedExperts, testing::ValuesIn(every_device), device_name);
+
+}  // namespace
+}  // namespace hearth::test
