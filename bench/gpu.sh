@@ -22,15 +22,27 @@ part_models() {
     "$bundle/bin/tests/test_engine" --gtest_filter='*/cuda:*DecodedRow*:-*CachedExperts*'
 }
 
-# Usage: sanitize TOOL
-sanitize() {
-  local wrapper=(compute-sanitizer --tool "$1" --error-exitcode 1)
+part_memcheck() {
+  local wrapper=(compute-sanitizer --tool memcheck --error-exitcode 1)
   part_selftest "${wrapper[@]}" &&
     "${wrapper[@]}" "$bundle/bin/tests/test_compute" --gtest_filter='*LargeProducts*'
 }
 
-part_memcheck() { sanitize memcheck; }
-part_racecheck() { sanitize racecheck; }
+# The first letters of the checks' names, of which none starts another.
+check_groups() {
+  "$hearth" selftest --device cuda --precision fast |
+    sed -En 's/ +fast .*//; T; s/^embed.*/embed/; s/^(.{12}).*/\1/; p' |
+    awk '!seen[$0]++ && (NR == 1 || index($0, last) != 1) { print; last = $0 }'
+}
+
+# It takes seconds for each check, so they run side by side, and no deadline can be tested. It
+# leaves out cuBLASLt's kernels, in which it reports races of their own.
+part_racecheck() {
+  check_groups | sed 's/^hand-off$/hand-off, not/' | tac |
+    xargs --delimiter='\n' --max-args=1 --max-procs=12 \
+      compute-sanitizer --tool racecheck --error-exitcode 1 --kernel-name kns=hearth \
+      "$hearth" selftest --device cuda --only
+}
 
 # The driver compiles the build's PTX. That for sm_75 is what an RTX 20 runs, and for sm_86 an RTX 30.
 part_general() (

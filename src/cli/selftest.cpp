@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "base/machine.h"
+#include "base/strings.h"
 #include "base/system.h"
 #include "base/version.h"
 #include "cli/commands.h"
@@ -20,6 +21,7 @@ class Selftest final : public Command {
   void declare(Arguments& arguments) override {
     device_.precision.clear();  // both, unless one is asked for
     device_.declare(arguments);
+    arguments.text("--only", only_, "Run only the checks whose names start with this");
     arguments.flag("--json", json_, "Print one JSON object");
     arguments.footer(
         "Runs every operation, at both precisions, on the kernels that `hearth run` would use, "
@@ -32,6 +34,11 @@ class Selftest final : public Command {
   }
 
   void run() override {
+    std::vector<selftest::Check> checks = selftest::all_checks();
+    std::erase_if(checks,
+                  [&](const auto& check) { return !check.name.starts_with(only_.value_or("")); });
+    if (checks.empty())
+      throw UsageError(fmt::format("no check's name starts with '{}'", printable(*only_)));
     const std::unique_ptr<Device> reference = open_device({.name = "reference"});
     for (const char* precision : {"full", "fast"}) {
       if (!device_.precision.empty() && device_.precision != precision) continue;
@@ -45,7 +52,7 @@ class Selftest final : public Command {
     say(fmt::format("hearth {} on {}\n{}\n{}\n\n", version(), system_description(),
                     processor().name, device));
 
-    for (const selftest::Check& check : selftest::all_checks()) compare(check, *reference);
+    for (const selftest::Check& check : checks) compare(check, *reference);
 
     const std::optional<JsonObject> hand_off = time_hand_offs(*subjects_.back().device);
 
@@ -114,7 +121,7 @@ class Selftest final : public Command {
   }
 
   std::optional<JsonObject> time_hand_offs(Device& device) const {
-    if (failed_ > 0) return std::nullopt;
+    if (failed_ > 0 || only_) return std::nullopt;
     const selftest::HandOffCost cost = selftest::measure_hand_offs(device);
     const double microseconds = cost.round_trip_seconds * 1e6;
     say(fmt::format(
@@ -129,6 +136,7 @@ class Selftest final : public Command {
   }
 
   DeviceArguments device_;
+  std::optional<std::string> only_;
   bool json_ = false;
   std::vector<Subject> subjects_;
   std::vector<JsonObject> results_;

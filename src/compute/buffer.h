@@ -47,6 +47,9 @@ struct Rows {
   int stride = width;
 
   explicit operator bool() const { return static_cast<bool>(data); }
+  Rows slice(int first, int size) const {
+    return {data + static_cast<size_t>(first) * stride, size, width, stride};
+  }
   /// Some of the columns.
   Rows columns(int first, int size) const { return {data + first, count, size, stride}; }
 };

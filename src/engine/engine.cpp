@@ -16,6 +16,15 @@ size_t even_step(size_t tokens, size_t most) {
   return std::min({round_up(share, page_tokens), most, tokens});
 }
 
+bool has_sound_snapshots(const Input& input) {
+  const std::span<const int> lengths = input.snapshots;
+  if (lengths.empty()) return true;
+  const int start = input.sequence.length();
+  return !input.tentative && std::ssize(lengths) <= input.sequence.snapshots_left() &&
+         lengths.front() > start && lengths.back() < start + std::ssize(input.tokens) &&
+         std::ranges::adjacent_find(lengths, std::greater_equal()) == lengths.end();
+}
+
 Plan checked(Plan plan, const Manifest& manifest) {
   const std::vector<int> boundaries = manifest.boundaries();
   int next = LayerRange::embedding;
@@ -118,6 +127,8 @@ void Engine::check(std::span<const Input> inputs) const {
     }
     if (input.tentative && input.tokens.size() > max_decoding_rows)
       throw std::invalid_argument("a tentative input has at most max_decoding_rows tokens");
+    if (!has_sound_snapshots(input))
+      throw std::invalid_argument("an input's snapshots rise within it, and are not too many");
   }
   if (rows == 0 || rows > static_cast<size_t>(step_rows()))
     throw std::invalid_argument("a step takes 1 to step_rows() rows");
@@ -156,8 +167,12 @@ void Engine::gather_rows(std::span<const Input> inputs) {
 void Engine::run_step(std::span<const Input> inputs) {
   // A step that can throw half way, between layers or between devices, must leave the old cells as
   // they are.
-  const bool is_one_replay = batch_.replays() && stages_.size() == 1 && stages_[0].can_record();
+  batch_.cuts = {};
+  const bool is_one_replay =
+      batch_.replays() && stages_.size() == 1 && stages_[0].can_record() &&
+      std::ranges::all_of(inputs, [](const Input& input) { return input.snapshots.empty(); });
   state_.begin_step(inputs, /*in_place=*/is_one_replay);
+  batch_.cuts = state_.cuts();
   for (Stage& stage : stages_) stage.prepare(batch_);
   for (size_t i = 0; i < stages_.size(); ++i) {
     if (i > 0) stages_[i - 1].hand_over(batch_.rows(), stages_[i]);
@@ -171,7 +186,6 @@ void Engine::wait() {
 
 void Engine::read(Sequence& sequence, std::span<const Token> tokens, Progress& progress,
                   std::optional<int> snapshot_at) {
-  // Stopping there costs a step of its own.
   const int stop = state_.sizes().needs_snapshots() ? snapshot_at.value_or(-1) : -1;
   progress.begin("reading the prompt", tokens.size(), Progress::Unit::Tokens);
   for (size_t done = 0; done < tokens.size();) {
@@ -179,10 +193,14 @@ void Engine::read(Sequence& sequence, std::span<const Token> tokens, Progress& p
     const int until_stop = stop - sequence.length();
     if (until_stop == 0) sequence.snapshot();
     const size_t left = tokens.size() - done;
-    const size_t run = until_stop > 0 ? std::min<size_t>(until_stop, left) : left;
-    const auto chunk = tokens.subspan(done, even_step(run, step_rows()));
+    const auto chunk = tokens.subspan(done, even_step(left, step_rows()));
     done += chunk.size();
-    forward({sequence, chunk, done == tokens.size() ? Input::Logits::Last : Input::Logits::None});
+    const bool passes_stop = until_stop > 0 && until_stop < std::ssize(chunk);
+    if (passes_stop) sequence.make_room_for_snapshots(1);
+    forward({.sequence = sequence,
+             .tokens = chunk,
+             .logits = done == tokens.size() ? Input::Logits::Last : Input::Logits::None,
+             .snapshots = {&stop, passes_stop ? 1U : 0U}});
     wait();
     if (done < tokens.size()) progress.update(done);
   }

@@ -23,6 +23,7 @@ Sequence::Sequence(const StateSizes& sizes, Pool::Hold table)
     : sizes_(sizes), table_(std::move(table)) {
   // So that no step allocates.
   tokens_.reserve(sizes.context);
+  snapshots_.reserve(sizes.snapshots);
   paged_.pages.reserve(sizes.per_sequence.pages);
   present_.ring.pages.reserve(sizes.per_sequence.ring_pages + sizes.step_pages());
 }
@@ -71,8 +72,12 @@ void Sequence::snapshot() {
   if (!snapshots_.empty() && snapshots_.back().length == length()) return;
   Moment moment = present_;
   moment.ring.drop_before(sizes_.first_visible_page(moment.settled));
-  if (std::ssize(snapshots_) == sizes_.snapshots) snapshots_.erase(snapshots_.begin());
+  make_room_for_snapshots(1);
   snapshots_.push_back(std::move(moment));
+}
+
+void Sequence::make_room_for_snapshots(int count) {
+  while (snapshots_left() < count && !snapshots_.empty()) snapshots_.erase(snapshots_.begin());
 }
 
 std::vector<HeldPiece> Sequence::pieces() const {

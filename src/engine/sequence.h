@@ -57,6 +57,10 @@ class Sequence {
   /// Marks the present length as one that rewind() can return to. Past EngineOptions::snapshots,
   /// the oldest mark is dropped.
   void snapshot();
+  /// How many more it can take before that.
+  int snapshots_left() const { return sizes_.snapshots - static_cast<int>(snapshots_.size()); }
+  /// Drops the oldest marks until so many more can be taken, or none is left.
+  void make_room_for_snapshots(int count);
 
   /// All that it and its snapshots hold, but for cells with tentative rows.
   std::vector<HeldPiece> pieces() const;
@@ -86,7 +90,9 @@ class Sequence {
   PageRun paged_;
   Moment present_;
   std::vector<Moment> snapshots_;  // shortest first, which is also oldest first
-  Pool::Hold next_cell_;           // while a step is writing a new one
+  // While a step is writing them.
+  Pool::Hold next_cell_;
+  std::vector<Moment> next_snapshots_;
 };
 
 }  // namespace hearth

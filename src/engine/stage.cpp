@@ -165,18 +165,19 @@ void Stage::prepare(const Batch& batch) {
 
 void Stage::run(const Batch& batch) {
   const int rows = batch.rows();
-  const auto queue_layers = [&] { run_layers(rows, batch.outputs()); };
-  if (tier_) tier_->begin_step({rows, replays(batch), end_of_whole_layers(rows, batch.outputs())});
+  if (tier_) tier_->begin_step({rows, replays(batch), end_of_whole_layers(batch)});
   if (replays(batch)) {
-    if (!recordings_[rows]) recordings_[rows] = device_.record(queue_layers);
+    if (!recordings_[rows]) recordings_[rows] = device_.record([&] { run_layers(batch); });
     device_.replay(*recordings_[rows]);
   } else {
-    queue_layers();
+    run_layers(batch);
   }
   if (tier_) tier_->end_step();
 }
 
-void Stage::run_layers(int rows, int outputs) {
+void Stage::run_layers(const Batch& batch) {
+  const int rows = batch.rows();
+  const int outputs = batch.outputs();
   Pass pass{.device = device_,
             .manifest = manifest_,
             .weights = weights_,
@@ -186,6 +187,7 @@ void Stage::run_layers(int rows, int outputs) {
             .ring = state_.ring(),
             .kv_format = kv_format_,
             .cell_uses = state_.cell_uses(),
+            .cuts = batch.cuts,
             .x = {working_.residual(), rows, manifest_.width},
             .logits = {logits_, outputs, manifest_.output_width()},
             .output_rows = output_rows_,
@@ -197,7 +199,7 @@ void Stage::run_layers(int rows, int outputs) {
     architecture_.embed(pass);
   }
   for (pass.layer = layers_.first_layer(); pass.layer < layers_.end; ++pass.layer) {
-    if (tier_ && pass.layer < end_of_whole_layers(rows, outputs)) tier_->expect(pass.layer, pass.x);
+    if (tier_ && pass.layer < end_of_whole_layers(batch)) tier_->expect(pass.layer, pass.x);
     architecture_.layer(pass.layer, pass);
   }
   if (!has_head()) return;

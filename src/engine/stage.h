@@ -16,11 +16,14 @@ namespace hearth {
 struct Batch {
   std::vector<int32_t> tokens, positions;
   std::vector<int32_t> output_rows;  // those that need logits
+  std::span<const int> cuts;         // see Pass
 
   int rows() const { return static_cast<int>(tokens.size()); }
   int outputs() const { return static_cast<int>(output_rows.size()); }
   /// Whether it is a decoding step, which is recorded once and replayed.
-  bool replays() const { return rows() <= max_decoding_rows && outputs() == rows(); }
+  bool replays() const {
+    return rows() <= max_decoding_rows && outputs() == rows() && cuts.empty();
+  }
 };
 
 /// A share of a model, loaded on its device: its weights, its working memory and its recordings.
@@ -70,10 +73,10 @@ class Stage {
   void borrow_for(const Batch& batch);
   void make_room_for_outputs(int outputs);
   /// The last layer may go on with only the rows that need logits.
-  int end_of_whole_layers(int rows, int outputs) const {
-    return manifest_.layers - (outputs < rows ? 1 : 0);
+  int end_of_whole_layers(const Batch& batch) const {
+    return manifest_.layers - (batch.outputs() < batch.rows() ? 1 : 0);
   }
-  void run_layers(int rows, int outputs);
+  void run_layers(const Batch& batch);
 
   const Manifest& manifest_;
   const Architecture& architecture_;

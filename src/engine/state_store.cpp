@@ -92,7 +92,7 @@ StateCounts StateStore::needs(std::span<const Input> inputs) const {
   for (const Input& input : inputs) {
     counts.pages += new_pages(StateSlot::Kind::Paged, input);
     counts.ring_pages += new_pages(StateSlot::Kind::Ring, input);
-    counts.cells += sizes_.per_sequence.cells;
+    counts.cells += sizes_.per_sequence.cells * (1 + static_cast<int>(input.snapshots.size()));
   }
   return counts;
 }
@@ -106,6 +106,7 @@ bool StateStore::fits(std::span<const Input> inputs) const {
 void StateStore::begin_step(std::span<const Input> inputs, bool in_place) {
   staged_.places.clear();
   staged_.cell_uses.clear();
+  staged_.cuts.clear();
   for (const Input& input : inputs) {
     Sequence& sequence = input.sequence;
     const int table = sequence.table_.number() * sizes_.table_pages;
@@ -119,8 +120,8 @@ void StateStore::begin_step(std::span<const Input> inputs, bool in_place) {
     }
     for (int index = length; index < new_length; ++index)
       staged_.places.push_back({table, index, new_length});
-    if (sizes_.pools.cells > 0)
-      staged_.cell_uses.resize(staged_.places.size(), choose_cell(input, in_place));
+    prepare_snapshots(input);
+    if (sizes_.pools.cells > 0) choose_cells(input, in_place);
   }
   for (const StateMemory& memory : memories_) memory.upload_rows(staged_.places, staged_.cell_uses);
 }
@@ -144,14 +145,34 @@ void StateStore::upload_table(StateSlot::Kind kind, const PageRun& run, int tabl
     memory.upload_table(kind, table + run.first, staged_.table);
 }
 
-CellUse StateStore::choose_cell(const Input& input, bool in_place) {
+void StateStore::prepare_snapshots(const Input& input) {
+  if (!sizes_.needs_snapshots()) return;
+  Sequence& sequence = input.sequence;
+  for (const int length : input.snapshots) {
+    Sequence::Moment& moment = sequence.next_snapshots_.emplace_back(
+        Sequence::Moment{length, length, sequence.present_.ring});
+    moment.ring.cut_to(length);
+    moment.ring.drop_before(sizes_.first_visible_page(length));
+    if (sizes_.pools.cells > 0) moment.cell = cells_.take();
+  }
+}
+
+void StateStore::choose_cells(const Input& input, bool in_place) {
   Sequence& sequence = input.sequence;
   const Pool::Hold& cell = sequence.present_.cell;
   sequence.next_cell_ = in_place && cell && !cell.shared() ? cell : cells_.take();
-  return {.from = cell ? cell.number() : CellUse::empty,
-          .to = sequence.next_cell_.number(),
-          .pending = sequence.length() - sequence.present_.settled,
-          .tentative = input.tentative ? 1 : 0};
+  CellUse use{.from = cell ? cell.number() : CellUse::empty,
+              .pending = sequence.length() - sequence.present_.settled,
+              .tentative = input.tentative ? 1 : 0};
+  const int first_row = static_cast<int>(staged_.cell_uses.size()) - sequence.length();
+  for (const Sequence::Moment& moment : sequence.next_snapshots_) {
+    use.to = moment.cell.number();
+    staged_.cuts.push_back(first_row + moment.length);
+    staged_.cell_uses.resize(staged_.cuts.back(), use);
+    use = {.from = use.to};
+  }
+  use.to = sequence.next_cell_.number();
+  staged_.cell_uses.resize(staged_.places.size(), use);
 }
 
 void StateStore::end_step(std::span<const Input> inputs) const noexcept {
@@ -164,6 +185,8 @@ void StateStore::end_step(std::span<const Input> inputs) const noexcept {
     present.settled = input.tentative ? before : present.length;
     present.ring.drop_before(present.ring.end() - sizes_.per_sequence.ring_pages);
     present.cell = std::move(sequence.next_cell_);
+    std::ranges::move(sequence.next_snapshots_, std::back_inserter(sequence.snapshots_));
+    sequence.next_snapshots_.clear();
   }
 }
 
@@ -174,6 +197,7 @@ void StateStore::abandon_step(std::span<const Input> inputs) noexcept {
     sequence.paged_.cut_to(sequence.length());
     sequence.present_.ring.cut_to(sequence.length());
     sequence.next_cell_ = {};
+    sequence.next_snapshots_.clear();
   }
 }
 

@@ -19,6 +19,9 @@ struct Input {
   Logits logits = Logits::Last;
   /// Sequence::commit can then take back some of the tokens, which are at most max_decoding_rows.
   bool tentative = false;
+  /// Rising lengths, strictly within the step, at which the sequence gets snapshots as if the step
+  /// had ended there. They are at most its snapshots_left(), and the input is not tentative.
+  std::span<const int> snapshots = {};
 };
 
 /// The state of all of an engine's sequences: its memory on each device, and who holds which part.
@@ -73,6 +76,9 @@ class StateStore {
   /// Makes room for the new tokens, and tells the devices where each row's state is. `in_place`
   /// lets the step overwrite a cell that only one sequence holds, which cannot be undone.
   void begin_step(std::span<const Input> inputs, bool in_place);
+  /// The rows of that step at which a sequence goes on from a cell that the step itself has
+  /// written.
+  std::span<const int> cuts() const { return staged_.cuts; }
   void end_step(std::span<const Input> inputs) const noexcept;
   static void abandon_step(std::span<const Input> inputs) noexcept;
 
@@ -85,7 +91,8 @@ class StateStore {
 
   void make_writable(PageSpace& space, PageRun& run, int length, int new_length);
   void upload_table(StateSlot::Kind kind, const PageRun& run, int table);
-  CellUse choose_cell(const Input& input, bool in_place);
+  void prepare_snapshots(const Input& input);
+  void choose_cells(const Input& input, bool in_place);
 
   StateSizes sizes_;
   Pool tables_;
@@ -98,6 +105,7 @@ class StateStore {
     std::vector<int32_t> table;
     std::vector<Place> places;
     std::vector<CellUse> cell_uses;
+    std::vector<int> cuts;
   } staged_;
 };
 

@@ -18,6 +18,18 @@ void Pass::run(const Route& route, const Experts& experts) const {
   run(experts);
 }
 
+void Pass::run(const DeltaNet& recurrence) const {
+  for (size_t part = 0; part <= cuts.size(); ++part) {
+    const int first = part > 0 ? cuts[part - 1] : 0;
+    const int count = (part < cuts.size() ? cuts[part] : rows()) - first;
+    DeltaNet some = recurrence;
+    for (Rows* each : {&some.qkv, &some.z, &some.alpha, &some.beta, &some.out})
+      *each = each->slice(first, count);
+    some.uses = some.uses + first;
+    device.run(some);
+  }
+}
+
 const Weight* Pass::operator[](WeightId id) const {
   if (!id) return nullptr;
   // It would otherwise pass for an optional weight that the file lacks.

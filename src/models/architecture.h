@@ -31,6 +31,8 @@ struct Pass {
   Paging paged, ring;                // for the slots of each kind
   KvFormat kv_format;
   Array<CellUse> cell_uses;
+  /// Rows that read a cell which earlier rows write. A recurrence is run anew from each of them.
+  std::span<const int> cuts;
   Rows x;  // the residual stream
   Rows logits;
 
@@ -43,6 +45,7 @@ struct Pass {
   /// Does nothing once no rows are left.
   void run(const Operation& operation) const;
   void run(const Route& route, const Experts& experts) const;
+  void run(const DeltaNet& recurrence) const;
 
   /// Null for an absent weight.
   const Weight* operator[](WeightId id) const;

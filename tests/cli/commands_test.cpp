@@ -194,6 +194,8 @@ TEST_F(Commands, SelftestPassesAndRefusesAnUnknownInstructionSet) {
   const Metadata result = json_of({"selftest", "--precision", "fast"});
   EXPECT_GT(result.integer("passed", 0, INT32_MAX), 10);
   EXPECT_EQ(result.integer("failed", 0, INT32_MAX), 0);
+  EXPECT_EQ(json_of({"selftest", "--only", "route Q"}).integer("passed", 0, INT32_MAX), 2);
+  expect_failure(hearth({"selftest", "--only", "nothing"}), {"no check's name starts with"}, 2);
   const ScopedEnv isa("HEARTH_ISA", "abacus");
   expect_failure(hearth({"selftest"}), {"HEARTH_ISA", "portable"});
 }

@@ -127,6 +127,7 @@ class Exercise {
     std::vector<Token> tokens;
     Input::Logits logits = Input::Logits::Last;
     bool tentative = false;
+    std::vector<int> snapshots;
   };
 
   static std::vector<Token> new_tokens(int count) { return tiny_tokens(count, below(1'000'000)); }
@@ -188,6 +189,11 @@ class Exercise {
       turns.push_back({&user, new_tokens(rows),
                        below(2) == 0 ? Input::Logits::All : static_cast<Input::Logits>(below(2)),
                        rows <= max_decoding_rows && below(2) == 0});
+      Turn& turn = turns.back();
+      for (int row = 1 + below(rows); row < rows && !turn.tentative; row += 1 + below(rows)) {
+        if (std::ssize(turn.snapshots) < user.sequence->snapshots_left())
+          turn.snapshots.push_back(user.sequence->length() + row);
+      }
     }
     return turns;
   }
@@ -197,7 +203,9 @@ class Exercise {
     std::vector<Input> inputs;
     for (const Turn& turn : turns) {
       RC_LOG() << name(*turn.user) << " + " << turn.tokens.size() << (turn.tentative ? "? " : " ");
-      inputs.push_back({*turn.user->sequence, turn.tokens, turn.logits, turn.tentative});
+      for (const int length : turn.snapshots) RC_LOG() << "(snapshot at " << length << ") ";
+      inputs.push_back(
+          {*turn.user->sequence, turn.tokens, turn.logits, turn.tentative, turn.snapshots});
     }
     RC_LOG() << '\n';
     RiggedDevice& device = *devices_[below(static_cast<int>(devices_.size()))];
@@ -222,7 +230,12 @@ class Exercise {
   void note(const std::vector<Turn>& turns, std::span<const float> logits) {
     for (const Turn& turn : turns) {
       User& user = *turn.user;
-      user.promise.step(static_cast<int>(turn.tokens.size()), turn.tentative);
+      auto length = static_cast<int>(user.tokens.size());
+      for (const int stop : turn.snapshots) {
+        user.promise.step(stop - std::exchange(length, stop), false);
+        user.promise.snapshot();
+      }
+      user.promise.step(user.sequence->length() - length, turn.tentative);
       for (const Token& token : turn.tokens) {
         user.tokens.push_back(token);
         const bool last = &token == &turn.tokens.back();

@@ -97,12 +97,11 @@ DeltaResult run_delta_case(Rig& rig, const DeltaCase& c) {
   draw_inputs(rig, tokens, whole);
   whole.uses = rig.array(std::vector(tokens, CellUse{0, 0}));
 
-  size_t first = 0;
+  int first = 0;
   for (const int count : c.calls) {
     DeltaNet call = whole;
-    for (Rows* rows : {&call.qkv, &call.z, &call.alpha, &call.beta, &call.out}) {
-      *rows = {rows->data + first * rows->stride, count, rows->width, rows->stride};
-    }
+    for (Rows* rows : {&call.qkv, &call.z, &call.alpha, &call.beta, &call.out})
+      *rows = rows->slice(first, count);
     rig.device.run(call);
     first += count;
   }

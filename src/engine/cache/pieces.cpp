@@ -15,7 +15,9 @@ std::span<const Key> next_batch(std::span<const Key>& keys, size_t most) {
 }  // namespace
 
 Pieces::Pieces(Engine& engine, const CacheOptions& options, Progress& progress)
-    : store_(engine.state()), ram_cap_(options.ram_bytes) {
+    : store_(engine.state()),
+      ram_cap_(options.ram_bytes),
+      drops_spare_cells_(store_.sizes().easy.cells < store_.sizes().pools.cells) {
   if (options.folder) folder_.emplace(*options.folder, options.folder_bytes, engine, progress);
 }
 
@@ -206,6 +208,8 @@ void Pieces::spill(std::span<const Key> keys) {
   Shelf<Pool::Hold>& shelf = pool(kind);
   const size_t bytes = store_.piece_bytes(kind);
   const auto has_a_home = [&](const Key& key) {
+    // Each turn leaves some, and to copy them would take a third as long as to read its prompt.
+    if (drops_spare_cells_ && kind == Kind::Fixed && shelf.stamp(key) == spare) return false;
     if (unsaved_.contains(key) || ram_bytes_ + bytes <= ram_cap_) return true;
     return bytes <= ram_cap_ && shelf.stamp(key) > ram_.stamp(ram_.oldest());
   };

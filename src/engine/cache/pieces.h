@@ -70,6 +70,7 @@ class Pieces {
 
   StateStore& store_;
   uint64_t ram_cap_;
+  bool drops_spare_cells_;  // when they leave the pool
   std::array<Shelf<Pool::Hold>, state_kinds.size()> pools_;
   Shelf<Blob> ram_;  // a piece is here or in the pool, not in both
   uint64_t ram_bytes_ = 0;

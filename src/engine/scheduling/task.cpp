@@ -82,11 +82,18 @@ int Task::offer_fork(int length) {
   return length;
 }
 
+std::span<const int> Task::checkpoints_within(int rows) const {
+  const auto first = std::ranges::upper_bound(checkpoints_, sequence_->length());
+  return {first, std::lower_bound(first, checkpoints_.end(), sequence_->length() + rows)};
+}
+
 Demand Task::demand() const {
   const int length = sequence_->length();
   int stop = static_cast<int>(text_.size());
-  const auto checkpoint = std::ranges::upper_bound(checkpoints_, length);
-  if (checkpoint != checkpoints_.end()) stop = *checkpoint;
+  // A step can pass as many checkpoints as a sequence keeps.
+  const std::span<const int> ahead = checkpoints_within(stop - length);
+  const size_t most = engine_->plan().options.snapshots;
+  if (ahead.size() > most) stop = ahead[most];
   if (has_prompt_to_score() && length < scored_) stop = std::min(stop, scored_);
   return {.decodes = unread() == 1,
           .rows = stop - length,
@@ -97,8 +104,12 @@ Demand Task::demand() const {
 Input Task::input(int rows) {
   const bool scores = demand().scores;
   step_ = {.rows = rows, .outputs = scores ? rows : 1, .scores = scores};
-  return {*sequence_, text().subspan(sequence_->length(), rows),
-          scores ? Input::Logits::All : Input::Logits::Last};
+  const std::span<const int> passed = checkpoints_within(rows);
+  sequence_->make_room_for_snapshots(static_cast<int>(passed.size()));
+  return {.sequence = *sequence_,
+          .tokens = text().subspan(sequence_->length(), rows),
+          .logits = scores ? Input::Logits::All : Input::Logits::Last,
+          .snapshots = passed};
 }
 
 void Task::add_draws(std::vector<Draw>& draws) {

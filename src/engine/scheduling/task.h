@@ -67,6 +67,8 @@ class Task {
   bool has_prompt_to_score() const { return job_.scores_prompt && scored_ < prompt_tokens_ - 1; }
   bool picks_now() const { return unread() == 0 && job_.max_tokens != 0; }
   void check() const;
+  /// Those that a step of so many rows would pass.
+  std::span<const int> checkpoints_within(int rows) const;
   std::span<const uint32_t> allowed_tokens();
   void take_token(const Pick& pick);
   /// Runs the job's own code.

@@ -49,10 +49,13 @@ class Ring {
   template <class RunOf>
   HEARTH_DEVICE void fill(int first, int end, RunOf run_of) const {
 #if __CUDA_ARCH__ >= 900
-    if (threadIdx.x < first || threadIdx.x >= min(runs_, end)) return;
-    asm volatile("mbarrier.init.shared::cta.b64 [%0], 1;" ::"r"(barrier(threadIdx.x)) : "memory");
-    asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
-    request(threadIdx.x, run_of(threadIdx.x));
+    const bool has_slot = threadIdx.x >= first && threadIdx.x < min(runs_, end);
+    if (has_slot) {
+      asm volatile("mbarrier.init.shared::cta.b64 [%0], 1;" ::"r"(barrier(threadIdx.x)) : "memory");
+      asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+    }
+    __syncwarp();  // the warp issues both instructions for its lanes, one lane after another
+    if (has_slot) request(threadIdx.x, run_of(threadIdx.x));
 #else
     for (int i = first; i < end; ++i) {
       if (i < runs_) request(i, run_of(i));
