@@ -78,7 +78,8 @@ std::vector<Offer> Placement::open_named() {
 
 std::vector<Offer> Placement::with_main_memory(std::vector<Offer> offers) const {
   const auto less = [](uint64_t from, uint64_t bytes) { return from - std::min(from, bytes); };
-  const uint64_t to_come = ram_reserve + request_.ram_promised;
+  const bool has_gpu = std::ranges::any_of(offers, &Offer::is_gpu);
+  const uint64_t to_come = ram_reserve + request_.ram_promised + (has_gpu ? gpu_libraries : 0);
   const uint64_t set_aside = hardware_.resident_memory() + to_come;
   const uint64_t available = less(hardware_.available_memory(), to_come);
   const uint64_t sharers = std::ranges::count(offers, false, &Offer::is_gpu);

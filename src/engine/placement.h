@@ -40,6 +40,9 @@ class Placement {
   /// Left free in main memory, for threads, requests and what allocations waste.
   static constexpr uint64_t ram_reserve = 48 << 20;
 
+  /// And there too, beside a GPU, for the libraries that it loads late.
+  static constexpr uint64_t gpu_libraries = 256 << 20;
+
   /// Throws if a device that is asked for is missing, so that no model is fetched in vain.
   explicit Placement(DeviceRequest request, Hardware hardware = {});
 

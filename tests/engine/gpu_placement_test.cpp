@@ -82,7 +82,8 @@ TEST_F(PlacingACache, UsesTheDiskIfMainMemoryIsShortToo) {
   request.ram = 3000 * mebi;
   const Plan plan = planned();
   const Bytes helper = helper_bytes(model.manifest, {0, model.manifest.layers});
-  EXPECT_EQ(plan.shares[0].expert_room.value() + helper.step, 2900 * mebi - Placement::ram_reserve);
+  EXPECT_EQ(plan.shares[0].expert_room.value() + helper.step,
+            2900 * mebi - Placement::ram_reserve - Placement::gpu_libraries);
   request.ram = 150 * mebi;
   EXPECT_ERROR(planned(),
                "of main memory beside the GPU, with its experts on the disk, and has 157");
