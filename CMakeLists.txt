@@ -43,8 +43,9 @@ if(NOT HEARTH_COMPUTE_ONLY)
   hearth_library(text hearth_formats PkgConfig::pcre2 PkgConfig::utf8proc)
   hearth_library(models hearth_compute hearth_text)
   hearth_library(tiers hearth_models)
-  # It runs while a GPU waits.
-  set_property(SOURCE src/tiers/heat.cpp PROPERTY COMPILE_OPTIONS -O3)
+  # These run while a GPU waits.
+  set_property(SOURCE src/tiers/heat.cpp src/tiers/residency.cpp src/tiers/slots.cpp
+               PROPERTY COMPILE_OPTIONS -O3)
   hearth_library(engine hearth_tiers PkgConfig::crypto)
   hearth_library(server hearth_engine Boost::headers)
   hearth_library(cli hearth_server hearth_hub PkgConfig::edit)

@@ -35,14 +35,17 @@ check_groups() {
     awk '!seen[$0]++ && (NR == 1 || index($0, last) != 1) { print; last = $0 }'
 }
 
-# It takes seconds for each check, so they run side by side, and no deadline can be tested. It
-# leaves out cuBLASLt's kernels, in which it reports races of their own.
-part_racecheck() {
+# It takes seconds for each check, so they run side by side, and no deadline can be tested. An empty
+# file hides cuBLASLt, in whose own kernels it reports races.
+part_racecheck() (
+  folder=$(mktemp -d)
+  trap 'rm -rf "$folder"' EXIT
+  touch "$folder"/libcublasLt.so.{12,13}
+  export LD_LIBRARY_PATH=$folder:$LD_LIBRARY_PATH
   check_groups | sed 's/^hand-off$/hand-off, not/' | tac |
     xargs --delimiter='\n' --max-args=1 --max-procs=12 \
-      compute-sanitizer --tool racecheck --error-exitcode 1 --kernel-name kns=hearth \
-      "$hearth" selftest --device cuda --only
-}
+      compute-sanitizer --tool racecheck --error-exitcode 1 "$hearth" selftest --device cuda --only
+)
 
 # The driver compiles the build's PTX. That for sm_75 is what an RTX 20 runs, and for sm_86 an RTX 30.
 part_general() (
@@ -113,7 +116,7 @@ part_serve() (
   trap 'rm -rf "$folder"' EXIT
   python3 "$bundle/bench/synth_gguf.py" qwen35moe-35b --layers 16 -o "$folder/m.gguf" &
   failed=0
-  tests='*Picking*/cuda:*SameReply*:*Recovering*:Batching.*:Scheduling.*'
+  tests='*Picking*/cuda:*SameReply*:*Recovering*:Batching.*:IdleState.*:Scheduling.*'
   tests+=':*Reusing*:CachedState.*:CachedConversation.*:SharingAPool.*'
   timeout 120 "$bundle/bin/tests/test_engine" --gtest_filter="$tests" || failed=1
   wait $! || return

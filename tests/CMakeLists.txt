@@ -29,7 +29,7 @@ if(NOT HEARTH_COMPUTE_ONLY)
   file(GLOB threaded_sources CONFIGURE_DEPENDS tiers/disk_*.cpp engine/scheduling/*.cpp
        server/http/*.cpp)
   add_executable(test_threads EXCLUDE_FROM_ALL ${threaded_sources} engine/narrow_model.cpp
-                 server/scripted.cpp)
+                 engine/gpu_tier_test.cpp server/scripted.cpp)
   target_link_libraries(test_threads PRIVATE hearth_server test_support)
   target_compile_options(test_threads PRIVATE -O0)
   set_target_properties(test_threads PROPERTIES EXPORT_COMPILE_COMMANDS OFF)

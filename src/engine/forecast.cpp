@@ -138,7 +138,10 @@ void add_misses(MissTimes& times, const Manifest& manifest, Share share,
   const std::vector<Candidate> all = by_chance(manifest, share, profile);
   std::span<const Candidate> absent = all;
   if (share.gpu_cache) {
-    share.gpu_cache->room -= std::min(share.gpu_cache->room, borrowed_bytes(manifest, rows));
+    // A prompt's experts pass through about two layers' worth of slots.
+    const uint64_t passage = 2 * std::llround(all[0].bytes) * (rows > 1 ? manifest.experts : 0);
+    share.gpu_cache->room -=
+        std::min(share.gpu_cache->room, borrowed_bytes(manifest, rows) + passage);
     absent = beyond(gpu_cache_pools(manifest, share), absent);
     std::map<size_t, std::vector<Candidate>> layers;
     for (const Candidate& expert : absent) layers[expert.layer].push_back(expert);

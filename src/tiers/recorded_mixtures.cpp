@@ -6,8 +6,8 @@
 namespace hearth::tiers {
 namespace {
 
-// Into each pool at a time. More would hold up what the step itself fetches.
-constexpr size_t bytes_to_improve = 48 << 20;
+// Of the bus, for each pool at a time. More would hold up what the step itself fetches.
+constexpr double seconds_to_improve = 1e-3;
 constexpr unsigned steps_between_reviews = 4;
 
 bool has(std::span<const int32_t> experts, int32_t expert) {
@@ -65,7 +65,8 @@ void RecordedMixtures::end_step() {
 void RecordedMixtures::improve_cache() {
   Residency& residency = parts_.cache.residency();
   residency.release_all();
-  to_start_ = residency.improve(static_cast<int>(1 + bytes_to_improve / parts_.layers[0].bytes()));
+  const double each = parts_.costs.bus_byte * static_cast<double>(parts_.layers[0].bytes());
+  to_start_ = residency.improve(static_cast<int>(std::clamp(seconds_to_improve / each, 1.0, 64.0)));
   const bool have_landed = std::exchange(is_copying_, !to_start_.empty());
   if (have_landed || is_copying_ || !knows_table_) rebuild_tables();
 }

@@ -7,8 +7,10 @@ namespace hearth::tiers {
 namespace {
 
 // A copy costs about what one miss does. A gain of this many picks a token repays that within 256
-// tokens, and anything less is mostly noise.
+// tokens.
 constexpr float least_gain = 1.0F / 256;
+// The heats of experts that are picked equally often differ by up to about so much.
+constexpr float noise = 1.5F;
 
 }  // namespace
 
@@ -33,7 +35,7 @@ void Residency::release_all() {
 
 float Residency::heat_to_displace(const Slots& pool, int slot) const {
   const int key = pool.key_in(slot);
-  return key == Slots::none ? -1 : heat_[key] + least_gain;
+  return key == Slots::none ? -1 : noise * heat_[key] + least_gain;
 }
 
 float Residency::heat_to_enter(int layer) const {

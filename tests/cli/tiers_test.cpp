@@ -62,6 +62,9 @@ TEST_F(LargeMixture, IsPlannedAsItWouldRun) {
   EXPECT_EQ(cpu["experts_on_disk_bytes"], 2 * 6 * 3 * 256 * 4096 * sizeof(float));
   EXPECT_LT(cpu["expert_cache_bytes"].get<uint64_t>() + cpu["weight_bytes"].get<uint64_t>(), cap);
   EXPECT_GT(plan["disk_bytes_s"], 0);
+  EXPECT_EQ(plan["from_profile"], false);
+  output_of(call({"run", "Hello", "--raw", "-n", "2"}));
+  EXPECT_EQ(nlohmann::json::parse(output_of(call({"plan", "--json"})))["from_profile"], true);
   EXPECT_GT(plan["decode_tok_s"], 0);
   EXPECT_LT(plan["decode_tok_s"], plan["decode_without_misses_tok_s"]);
   EXPECT_THAT(output_of({"plan", model, "--device", "cpu"}),

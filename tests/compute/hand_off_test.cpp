@@ -34,6 +34,20 @@ TEST_P(HandOffs, OnlyTheAnsweredRowsChangeAndOnlyAtTheReceive) {
   EXPECT_THAT(rig.read(out), testing::ElementsAre(9, 8, 3, 4, 8, 9));
 }
 
+TEST_P(HandOffs, AnAnswerMayHaveThousandsOfRows) {
+  constexpr int rows = 2500, width = 11;
+  const std::vector<float> items = rig.values(size_t{rows} * width, -1, 1);
+  const auto work = [&](Exchange& exchange) {
+    for (int row = rows - 1; row >= 0; --row)
+      std::copy_n(&items[size_t{width} * row], width, exchange.answer(row).begin());
+  };
+  const Rows out = rig.poisoned_rows(rows, width);
+  const auto hand_off = device->prepare({.answer = out, .work = work});
+  hand_off->send();
+  hand_off->receive();
+  EXPECT_EQ(rig.read(out), items);
+}
+
 TEST_P(HandOffs, TheWorkMayUseAnotherDevice) {
   const auto other = open_device({.name = "cpu", .threads = 2});
   Rig others(*other);

@@ -196,7 +196,7 @@ TEST_P(CachedExperts, ChangeNoBitWhileAllAreOnTheDevice) {
 
 TEST_P(CachedExperts, LendToAPromptUntilItIsReadAndToTheStateAsItGrows) {
   const uint64_t room = room_for(file, GetParam(), 1.5);
-  CachedModel cached(file, GetParam(), {.room = room});
+  CachedModel cached(file, GetParam(), {.room = room, .costs = all_on_bus});
   const uint64_t at_rest = cached.memories[0].bytes;
   EXPECT_EQ(cached.decode(tiny_tokens(8)).in_ram, 0);
 

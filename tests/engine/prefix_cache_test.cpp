@@ -358,5 +358,18 @@ TEST_F(SharingAPool, LetsTwoConversationsTradePlacesWithMemoryForOne) {
   }
 }
 
+TEST(IdleState, LeavesBeforeThePoolTakesMoreThanItsEasyPart) {
+  const Model model = narrow_model({fixed_layer, paged_layer});
+  CacheRig::Setup setup{.slots = 8, .cache = {.ram_bytes = ample_cache_bytes}};
+  setup.engine.pool = {.tokens = 4096, .snapshots = 32, .easy_part = 0.125};
+  CacheRig rig(model, setup);
+  const auto talk = [](int seed) { return Talk().say(100, seed).say(150, seed + 50); };
+  for (int seed = 0; seed < 10; ++seed) rig.serve(talk(seed));
+  EXPECT_LE(rig.engine.state().ever_used().pages, 8);
+  EXPECT_LE(rig.engine.state().ever_used().cells, 8);
+  EXPECT_EQ(rig.serve(talk(0)), talk(0).length());
+  rig.serve(Talk().say(900, 99));  // which needs more, and gets it
+}
+
 }  // namespace
 }  // namespace hearth::test

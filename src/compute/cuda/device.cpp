@@ -286,7 +286,7 @@ class CudaDevice final : public Device {
   Context context_{.stream = stream_.get()};
   Transfers transfers_{context_};
   Courier courier_{context_, [this] { enter(); }};
-  Flexible flexible_{number_, context_, transfers_, [this] { enter(); }};
+  Flexible flexible_{number_, threads_, context_, transfers_, [this] { enter(); }};
   std::unique_ptr<Loader> loader_;
 };
 

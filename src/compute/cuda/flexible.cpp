@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "compute/cuda/loader.h"
 
 namespace hearth::cuda {
 namespace {
@@ -131,19 +132,23 @@ class PinnedBuffer final : public GpuBuffer {
 
 class StreamFeed final : public Feed {
  public:
-  StreamFeed(cudaStream_t queue, std::function<void()> enter)
-      : queue_(queue), enter_(std::move(enter)) {}
+  StreamFeed(cudaStream_t queue, int threads, std::function<void()> enter)
+      : queue_(queue), threads_(threads), enter_(std::move(enter)) {}
   ~StreamFeed() override { cudaStreamSynchronize(stream_.get()); }
 
   void start(std::span<const Transfer> transfers) override {
     enter_();
-    if (!start_batch(transfers)) {
-      for (const auto& [from, to] : transfers) {
-        check(cudaMemcpyAsync(address(to), from.data(), from.size(), cudaMemcpyHostToDevice,
-                              stream_.get()),
-              "copying experts");
-      }
+    std::vector<Transfer> pinned, others;
+    for (const Transfer& transfer : transfers) {
+      cudaPointerAttributes source{};
+      check(cudaPointerGetAttributes(&source, transfer.from.data()), "copying experts");
+      (source.type == cudaMemoryTypeHost ? pinned : others).push_back(transfer);
     }
+    if (!pinned.empty()) start_pinned(pinned);
+    if (others.empty()) return;
+    // The driver would stage them on one thread.
+    if (!loader_) loader_ = std::make_unique<Loader>(stream_.get(), threads_);
+    loader_->copy(others);
   }
 
   void precede() override {
@@ -161,36 +166,37 @@ class StreamFeed final : public Feed {
   void wait() override { check(cudaStreamSynchronize(stream_.get()), "copying experts"); }
 
  private:
-  /// Matrices of half a megabyte move a fifth faster in one call, which needs CUDA 13.
-  bool start_batch([[maybe_unused]] std::span<const Transfer> transfers) {
+  void start_pinned(std::span<const Transfer> transfers) {
 #if CUDART_VERSION >= 13000
+    // Matrices of half a megabyte move a fifth faster in one call.
     std::vector<void*> targets;
     std::vector<const void*> sources;
     std::vector<size_t> sizes;
     for (const auto& [from, to] : transfers) {
-      cudaPointerAttributes source{};
-      check(cudaPointerGetAttributes(&source, from.data()), "copying experts");
-      if (source.type != cudaMemoryTypeHost) return false;
       targets.push_back(address(to));
       sources.push_back(from.data());
       sizes.push_back(from.size());
     }
-    if (sizes.empty()) return true;
     cudaMemcpyAttributes order{.srcAccessOrder = cudaMemcpySrcAccessOrderStream};
     size_t first = 0;
     check(cudaMemcpyBatchAsync(targets.data(), sources.data(), sizes.data(), sizes.size(), &order,
                                &first, 1, stream_.get()),
           "copying experts");
-    return true;
 #else
-    return false;
+    for (const auto& [from, to] : transfers) {
+      check(cudaMemcpyAsync(address(to), from.data(), from.size(), cudaMemcpyHostToDevice,
+                            stream_.get()),
+            "copying experts");
+    }
 #endif
   }
 
   cudaStream_t queue_;
+  int threads_;
   std::function<void()> enter_;
   Stream stream_ = make_stream();
   Event ended_ = make_event();
+  std::unique_ptr<Loader> loader_;
 };
 
 }  // namespace
@@ -242,7 +248,7 @@ std::unique_ptr<Buffer> Flexible::pin(std::span<const std::byte> memory, Access 
 
 std::unique_ptr<Feed> Flexible::open_feed() {
   enter_();
-  return std::make_unique<StreamFeed>(context_.stream, enter_);
+  return std::make_unique<StreamFeed>(context_.stream, threads_, enter_);
 }
 
 }  // namespace hearth::cuda

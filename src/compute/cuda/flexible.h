@@ -11,8 +11,13 @@ class Flexible final : public FlexibleMemory {
   static bool is_supported(int card);
 
   /// `enter` readies the device for something to be queued.
-  Flexible(int card, Context& context, Transfers& transfers, std::function<void()> enter)
-      : card_(card), context_(context), transfers_(transfers), enter_(std::move(enter)) {}
+  Flexible(int card, int threads, Context& context, Transfers& transfers,
+           std::function<void()> enter)
+      : card_(card),
+        threads_(threads),
+        context_(context),
+        transfers_(transfers),
+        enter_(std::move(enter)) {}
 
   std::unique_ptr<Buffer> reserve(size_t most) override;
   void resize(Buffer& buffer, size_t bytes) override;
@@ -23,6 +28,7 @@ class Flexible final : public FlexibleMemory {
 
  private:
   int card_;
+  int threads_;
   Context& context_;
   Transfers& transfers_;
   std::function<void()> enter_;

@@ -1,6 +1,7 @@
 #include "compute/cuda/loader.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/file.h"
 
@@ -72,6 +73,33 @@ std::unique_ptr<GpuWeight> Loader::load(const Tensor& tensor) {
     done += room.size();
   }
   return weight;
+}
+
+void Loader::copy(std::span<const Transfer> transfers) {
+  struct Piece {
+    const std::byte* from;
+    std::span<std::byte> room;
+    std::byte* to;
+  };
+  std::vector<Piece> pieces;  // of one stage
+  const auto send = [&] {
+    pool_.for_each(static_cast<int>(pieces.size()), [&](int i) {
+      std::copy_n(pieces[i].from, pieces[i].room.size(), pieces[i].room.data());
+    });
+    for (const auto& [from, room, to] : std::exchange(pieces, {})) {
+      check(cudaMemcpyAsync(to, room.data(), room.size(), cudaMemcpyHostToDevice, stream_),
+            "copying experts");
+    }
+  };
+  for (const auto& [from, to] : transfers) {
+    for (size_t done = 0; done < from.size();) {
+      const std::span<std::byte> room = take_room(std::min(from.size() - done, 2 * task_bytes));
+      pieces.push_back({from.data() + done, room, address(to + done)});
+      done += room.size();
+      if (taken_ == stage_bytes) send();
+    }
+  }
+  send();
 }
 
 }  // namespace hearth::cuda

@@ -17,6 +17,8 @@ class Loader {
   ~Loader();
 
   std::unique_ptr<GpuWeight> load(const Tensor& tensor);
+  /// Queues copies from memory that is not pinned, which it has done with when it returns.
+  void copy(std::span<const Transfer> transfers);
 
  private:
   struct Stage {

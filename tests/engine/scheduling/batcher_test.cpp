@@ -123,6 +123,25 @@ TEST_P(SameReply, ComesToJobsThatReadTheirCommonStartOnce) {
 INSTANTIATE_TEST_SUITE_P(On, SameReply, testing::Values("llama", "gemma3", "qwen35"),
                          [](const auto& test) { return test.param; });
 
+TEST(Batching, ReadsATurnInOneStepThoughItTakesCheckpoints) {
+  Stepper stepper = narrow_stepper(1);
+  const auto steps_for = [&](const std::vector<Token>& prompt, std::vector<int> boundaries) {
+    Order order(prompt, 1);
+    order.job.boundaries = std::move(boundaries);
+    const std::vector<Token> expected = stepper.rig->plain_reply(order.job);
+    const uint64_t before = stepper.status.steps;
+    EXPECT_EQ(stepper.run(std::move(order))->tokens, expected);
+    return stepper.status.steps - before;
+  };
+  const std::vector<Token> prompt = tiny_tokens(60);
+  EXPECT_EQ(steps_for(prompt, {10, 30, 55}), 1);
+  for (const int shared : {55, 30, 10}) {
+    const uint64_t reused = stepper.status.reused_tokens;
+    steps_for(followed_by({prompt.begin(), prompt.begin() + shared}, tiny_tokens(3, shared)), {});
+    EXPECT_EQ(stepper.status.reused_tokens - reused, shared);
+  }
+}
+
 TEST(Batching, DecodesAllItsSlotsInOneRecordedStep) {
   Stepper stepper = narrow_stepper(8);
   for (int i = 0; i < 8; ++i) stepper.add({tiny_tokens(2, i), 50});

@@ -114,6 +114,15 @@ TEST(Pacing, FillsAFastGpusStepsYetKeepsOthersTokensComing) {
   EXPECT_NEAR(gpu.seconds(gpu.settled(&Budget::hurried, 4096)), 0.05, 0.005);
 }
 
+TEST(Pacing, KeepsLongChunksAfterAShortStepWhereExpertsAreStreamed) {
+  Pace pace;
+  pace.record(4096, 0.3);
+  pace.record(20, 0.06);
+  EXPECT_GE(pace.budget().patient, 4096);
+  pace.record(2000, 2);
+  EXPECT_LE(pace.budget().patient, 1000);
+}
+
 TEST(Pacing, ShortensChunksAsTheProcessorGetsSlower) {
   const Imagined usual{.seconds_a_step = 0.03, .seconds_a_row = 6e-3};
   EXPECT_EQ(usual.settled(&Budget::patient, 512), 256);

@@ -92,24 +92,44 @@ HEARTH_DEVICE int await_answer(const ReceiveJob& job) {
   return 0;
 }
 
+HEARTH_DEVICE void write_rows(const ReceiveJob& job, const float* rows, const int* numbers,
+                              int count) {
+  constexpr int batch = 2, step = 4 * link_threads;
+  const int floats = count * job.row_floats;
+  for (int start = 4 * threadIdx.x; start < floats; start += batch * step) {
+    float4 fours[batch];
+#pragma unroll
+    for (int i = 0; i < batch; ++i) {
+      if (start + i * step < floats)
+        fours[i] = __ldcv(reinterpret_cast<const float4*>(rows + start + i * step));
+    }
+#pragma unroll
+    for (int i = 0; i < batch; ++i) {
+      const int first = start + i * step;
+      if (first >= floats) break;
+      const int64_t row = numbers[first / job.row_floats];
+      store_four(job.out + row * job.stride, first % job.row_floats, job.width, fours[i]);
+    }
+  }
+}
+
 __global__ __launch_bounds__(link_threads) void receive_kernel(const ReceiveJob job) {
-  __shared__ int answered;
+  // Reads of one address in main memory take turns, a microsecond each, so each number is read
+  // once.
+  __shared__ int answered, row_numbers[link_threads];
   await_last_kernel();
   if (threadIdx.x == 0) answered = await_answer(job);
   __syncthreads();
   // Only now may the next kernel start, since it reads early whatever this one does not write.
   await_inputs();
-  const int64_t floats = static_cast<int64_t>(answered) * job.row_floats;
-  for (int64_t first = 4 * threadIdx.x; first < floats; first += 4 * link_threads) {
+  for (int done = 0; done < answered; done += link_threads) {
+    const int count = min(answered - done, link_threads);
+    if (done > 0) __syncthreads();
     // A cached copy would be that of an earlier answer.
-    const float4 four = __ldcv(reinterpret_cast<const float4*>(job.rows + first));
-    const int64_t row = __ldcv(job.row_numbers + first / job.row_floats);
-    const int column = static_cast<int>(first % job.row_floats);
-    const float items[] = {four.x, four.y, four.z, four.w};
-#pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      if (column + i < job.width) job.out[row * job.stride + column + i] = items[i];
-    }
+    if (threadIdx.x < count)
+      row_numbers[threadIdx.x] = __ldcv(job.row_numbers + done + threadIdx.x);
+    __syncthreads();
+    write_rows(job, job.rows + static_cast<int64_t>(done) * job.row_floats, row_numbers, count);
   }
 }
 

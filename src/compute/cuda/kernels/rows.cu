@@ -36,8 +36,11 @@ struct GatherJob {
 
 /// What it reads may be pinned memory, of which a cached copy would be stale.
 __global__ void gather_kernel(const GatherJob job) {
+  __shared__ int id;
   await_inputs();
-  const int row = blockIdx.x, id = __ldcv(job.ids + row);
+  const int row = blockIdx.x;
+  if (threadIdx.x == 0) id = __ldcv(job.ids + row);
+  __syncthreads();
   const float* __restrict__ from = job.in[job.scatters ? row : id];
   float* __restrict__ to = job.out[job.scatters ? id : row];
 #pragma unroll 8
