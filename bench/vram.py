@@ -138,7 +138,8 @@ class Contest:
 
     def peaks(self) -> Iterator[Row]:
         if self.our_peaks:
-            yield Row("peak on the GPU, MiB", max(self.our_peaks), max(self.their_peaks, default=None))
+            theirs = max(self.their_peaks, default=None)
+            yield Row("peak on the GPU, MiB", max(self.our_peaks), theirs)
 
 
 def traffic_rows(traffic: Any) -> Iterator[Row]:

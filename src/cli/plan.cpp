@@ -176,7 +176,7 @@ class PlanCommand final : public Command {
  private:
   static void measure(Outlook& outlook, Progress& progress) {
     const Manifest& manifest = outlook.model.manifest;
-    const Rehearsal rehearsal = rehearse(outlook.model, outlook.plan, progress);
+    const Rehearsal rehearsal = rehearse(outlook.model, outlook.downloaded, outlook.plan, progress);
     outlook.at_hand = outlook.expected = rehearsal.at_hand;
     const auto read_rate = [](const Offer& offer) {
       return offer.device->measure_limits().bytes_read;

@@ -26,6 +26,13 @@ Bytes bytes_on_gpus(const Engine& engine) {
   return bytes_on(engine, /*gpus=*/true);
 }
 
+int layers_on_gpus(const Engine& engine) {
+  int layers = 0;
+  for (const Share& share : engine.plan().shares)
+    layers += share.offer.is_gpu ? share.layers.count() : 0;
+  return layers;
+}
+
 }  // namespace
 
 std::string served_name(const std::string& model) {
@@ -87,6 +94,9 @@ ModelArguments ServedModels::with_what_is_left(ModelArguments model,
 std::shared_ptr<Engine> ServedModels::load() {
   std::shared_ptr<Engine> engine = opened_.load_apart(engine_options_);
   engine_options_.context = engine->context();  // clients are told of it, so a reload keeps it
+  // Beside that context, which was made to fit these steps, a new plan would take shorter ones.
+  if (engine->plan().shares.back().gpu_cache) engine_options_.step_rows = engine->step_rows();
+  gpu_layers_ = layers_on_gpus(*engine);
   gpu_bytes_ = bytes_on_gpus(*engine).weights;
   return engine;
 }
@@ -96,8 +106,9 @@ std::shared_ptr<Engine> ServedModels::reload() {
     std::shared_ptr<Engine> engine = opened_.load_apart(engine_options_);
     // After a rest, other programs are welcome to what they have taken of a GPU.
     const bool after_fault = scheduler_.status().loaded;
-    if (after_fault && bytes_on_gpus(*engine).weights < *gpu_bytes_)
+    if (after_fault && layers_on_gpus(*engine) < gpu_layers_)
       fail("a GPU now takes less of the model");
+    gpu_layers_ = layers_on_gpus(*engine);
     gpu_bytes_ = bytes_on_gpus(*engine).weights;
     return engine;
   } catch (const std::exception&) {

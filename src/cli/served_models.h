@@ -45,6 +45,7 @@ class ServedModels {
   Tokenizer tokenizer_;
   EngineOptions engine_options_;
   std::optional<uint64_t> gpu_bytes_;  // of the first load
+  int gpu_layers_ = 0;
   std::atomic<bool> failed_to_reload_ = false;
   Notes notes_;
   Scheduler scheduler_;

@@ -84,8 +84,13 @@ class Mailbox final : public Exchange {
   int answered_ = 0;
 };
 
+class MissedDeadline : public Error {
+ public:
+  using Error::Error;
+};
+
 [[noreturn]] inline void fail_on_missed_deadline() {
-  fail(
+  throw MissedDeadline(
       "the CPU missed the deadline for its share of a step; close what else keeps the processor or "
       "the disk busy, and try again");
 }

@@ -5,6 +5,7 @@
 #include "base/arithmetic.h"
 #include "base/file.h"
 #include "base/stopwatch.h"
+#include "compute/mailbox.h"
 
 namespace hearth {
 namespace {
@@ -139,6 +140,14 @@ void Engine::check(std::span<const Input> inputs) const {
 void Engine::forward(std::span<const Input> inputs) {
   check(inputs);
   try {
+    try_step(inputs);
+  } catch (const MissedDeadline&) {
+    try_step(inputs);  // the process may only have been stopped, as by Ctrl-Z
+  }
+}
+
+void Engine::try_step(std::span<const Input> inputs) {
+  try {
     gather_rows(inputs);
     run_step(inputs);
   } catch (...) {
@@ -170,6 +179,7 @@ void Engine::run_step(std::span<const Input> inputs) {
   batch_.cuts = {};
   const bool is_one_replay =
       batch_.replays() && stages_.size() == 1 && stages_[0].can_record() &&
+      !stages_[0].hands_off() &&
       std::ranges::all_of(inputs, [](const Input& input) { return input.snapshots.empty(); });
   state_.begin_step(inputs, /*in_place=*/is_one_replay);
   batch_.cuts = state_.cuts();
@@ -178,6 +188,7 @@ void Engine::run_step(std::span<const Input> inputs) {
     if (i > 0) stages_[i - 1].hand_over(batch_.rows(), stages_[i]);
     stages_[i].run(batch_);
   }
+  if (stages_.back().hands_off() && batch_.replays()) wait();
 }
 
 void Engine::wait() {

@@ -81,6 +81,7 @@ class Engine {
   void save_profile();
   void check(std::span<const Input> inputs) const;
   void gather_rows(std::span<const Input> inputs);
+  void try_step(std::span<const Input> inputs);
   void run_step(std::span<const Input> inputs);
   /// The one that has the logits.
   Device& last_device() const { return *plan_.shares.back().offer.device; }

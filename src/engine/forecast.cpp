@@ -155,7 +155,7 @@ void add_misses(MissTimes& times, const Manifest& manifest, Share share,
 
 }  // namespace
 
-Rehearsal rehearse(const Model& model, Plan plan, Progress& progress) {
+Rehearsal rehearse(const Model& model, bool has_weights, Plan plan, Progress& progress) {
   Model stand_in(model.checkpoint);
   const Pages zeros = stand_in_for_weights(stand_in.manifest);
   Rehearsal found;
@@ -163,7 +163,8 @@ Rehearsal rehearse(const Model& model, Plan plan, Progress& progress) {
   for (Share& share : plan.shares) {
     share.expert_room.reset();
     found.misses.push_back(share.gpu_cache
-                               ? tiers::measure_misses(stand_in.manifest, *share.offer.device,
+                               ? tiers::measure_misses((has_weights ? model : stand_in).manifest,
+                                                       *share.offer.device,
                                                        *share.gpu_cache->helper.device, progress)
                                : tiers::MissCosts{});
   }

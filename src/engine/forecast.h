@@ -4,7 +4,7 @@
 #include "engine/profile.h"
 #include "tiers/stored_experts.h"
 
-// The speed that a plan will have, known without reading a weight.
+// The speed that a plan will have, known without loading the model.
 
 namespace hearth {
 
@@ -14,8 +14,8 @@ struct Rehearsal {
 };
 
 /// Times the plan's devices on the model with zeros for weights, which share about 1 GiB of main
-/// memory.
-Rehearsal rehearse(const Model& model, Plan plan, Progress& progress);
+/// memory. But a GPU's misses are timed on the model's own experts, if it `has_weights`.
+Rehearsal rehearse(const Model& model, bool has_weights, Plan plan, Progress& progress);
 
 // The pools of a share's caches of experts, while the state is small. None if it has no such cache.
 std::vector<tiers::PoolSize> cache_pools(const Manifest& manifest, const Share& share);

@@ -317,7 +317,9 @@ class Planner {
         // A cache will fill a shared pool, and keeps more in main memory besides.
         const bool crowds = options.pool && !share.offer.is_gpu &&
                             bytes.weights + 2 * bytes.state > share.offer.memory;
-        return !crowds && bytes.total() <= share.offer.memory &&
+        // A server keeps its context when it loads again, perhaps with a little less memory.
+        const uint64_t slack = share.gpu_cache ? share.offer.memory / 32 : 0;
+        return !crowds && bytes.total() + slack <= share.offer.memory &&
                bytes.weights + bytes.state <= comfortable(share.offer);
       };
       const int fits = std::max(min_default_context, longest_context(has_room));

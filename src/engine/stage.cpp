@@ -103,7 +103,8 @@ void Stage::make_room_for(const StateCounts& state) {
 
 void Stage::resize_cache(int rows) {
   const uint64_t lent = state_bytes_ + (borrows_ ? borrowed_bytes(manifest_, rows) : 0);
-  tier_->resize(room_ - std::min(room_, lent));
+  const uint64_t wanted = room_ - std::min(room_, lent);
+  room_ -= wanted - tier_->resize(wanted);  // which another program has taken
 }
 
 // A prompt's last steps are often short, so the memory is not given back at the first of those.

@@ -41,6 +41,8 @@ class Stage {
   /// Takes the memory for this much state from the cache of experts, if it has one.
   void make_room_for(const StateCounts& state);
   bool can_record() const { return !tier_ || tier_->can_record(); }
+  /// Whether the host has work in its recorded steps, which can fail or be late.
+  bool hands_off() const { return borrows_ && can_record(); }
   tiers::Traffic traffic() const;
   /// These two do nothing unless it has a cache. The first comes before the weights are loaded.
   void start_from(const Profile& profile);

@@ -20,7 +20,10 @@ class DiskTier final : public Tier {
   Heat& heat() override { return cache_.heat(); }
   Traffic traffic() const override { return cache_.traffic(); }
   bool can_record() const override { return false; }  // it waits for each router
-  void resize(uint64_t bytes) override { cache_.resize(bytes); }
+  uint64_t resize(uint64_t bytes) override {
+    cache_.resize(bytes);
+    return bytes;
+  }
 
   void expect(int layer, const Rows& input) override;
   void run(int layer, const Route& route, const Experts& experts) override;

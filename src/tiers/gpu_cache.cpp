@@ -64,7 +64,8 @@ GpuCache::GpuCache(Device& gpu, std::span<const StoredExperts> layers, int used)
 
 void GpuCache::resize(uint64_t bytes) {
   const std::vector<PoolSize> sizes = size_pools(layers_, bytes, used_);
-  if (std::ranges::equal(sizes, pools_, {}, &PoolSize::slots, &Pool::matrices)) return;
+  if (is_whole_ && std::ranges::equal(sizes, pools_, {}, &PoolSize::slots, &Pool::matrices)) return;
+  is_whole_ = false;
   gpu_.wait();
   feed_->wait();
   residency_.release_all();
@@ -78,6 +79,7 @@ void GpuCache::resize(uint64_t bytes) {
     pool.matrices = matrices;
     residency_.resize(number++, matrices - fetch_slots_);
   }
+  is_whole_ = true;
 }
 
 void GpuCache::start_copies(std::span<const Move> moves, std::span<const Resident> experts) {
@@ -90,7 +92,12 @@ void GpuCache::start_copies(std::span<const Move> moves, std::span<const Residen
           {matrix, stack(moves[i].layer, part++) + matrix_in(moves[i].slot) * matrix.size()});
     }
   }
-  feed_->start(transfers);
+  try {
+    feed_->start(transfers);
+  } catch (...) {
+    for (const Move& move : moves) residency_.evict(move.layer, move.expert);
+    throw;
+  }
 }
 
 Experts GpuCache::reading_cache(Experts experts, int layer, Array<int32_t> table) const {

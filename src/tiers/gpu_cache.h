@@ -49,6 +49,7 @@ class GpuCache {
   int fetch_slots_;
   Residency residency_;
   std::vector<Pool> pools_;
+  bool is_whole_ = true;        // no resize has been cut short
   std::unique_ptr<Feed> feed_;  // after the pools, into which it writes until it goes
 };
 

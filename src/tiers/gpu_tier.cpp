@@ -1,6 +1,7 @@
 #include "tiers/gpu_tier.h"
 
 #include <algorithm>
+#include <utility>
 
 #include <climits>
 
@@ -57,7 +58,7 @@ Traffic GpuTier::traffic() const {
 }
 
 uint64_t GpuTier::bytes_to_load() const {
-  if (disk_) return bytes_of(GpuCache::size_pools(layers_, cache_bytes_, parts_.used));
+  if (disk_) return bytes_of(GpuCache::size_pools(layers_, cache_bytes_.value_or(0), parts_.used));
   uint64_t bytes = 0;
   for (const StoredExperts& layer : layers_) bytes += layer.bytes() * layer.count();
   return bytes;
@@ -111,11 +112,18 @@ double GpuTier::fill(int layer, std::span<const Move> moves) {
   return seconds;
 }
 
-void GpuTier::resize(uint64_t bytes) {
-  if (bytes == cache_bytes_ && bytes > 0) return;
+uint64_t GpuTier::resize(uint64_t bytes) {
+  if (bytes == cache_bytes_) return bytes;
   recorded_.step_aside();
-  parts_.cache.resize(bytes);
+  const std::optional<uint64_t> before = std::exchange(cache_bytes_, std::nullopt);
+  try {
+    parts_.cache.resize(bytes);
+  } catch (const Error&) {
+    if (!before || *before > bytes) throw;
+    parts_.cache.resize(bytes = *before);
+  }
   cache_bytes_ = bytes;
+  return bytes;
 }
 
 void GpuTier::begin_step(const Step& step) {

@@ -37,7 +37,7 @@ class GpuTier final : public Tier {
   /// Fills the cache with the hottest, and times the bus by that.
   void load(Progress& progress, const std::function<void(uint64_t)>& on_loaded) override;
   uint64_t bytes_to_load() const override;
-  void resize(uint64_t bytes) override;
+  uint64_t resize(uint64_t bytes) override;
 
   void begin_step(const Step& step) override;
   void expect(int layer, const Rows& input) override;
@@ -62,7 +62,7 @@ class GpuTier final : public Tier {
   GpuParts parts_;
   StreamedMixtures streamed_;
   RecordedMixtures recorded_;
-  uint64_t cache_bytes_ = 0;
+  std::optional<uint64_t> cache_bytes_;
   bool replays_ = false;
   Traffic of_loading_;
 };

@@ -2,11 +2,33 @@
 
 #include <algorithm>
 #include <array>
+#include <deque>
 
 #include "tiers/gpu_parts.h"
 
 namespace hearth::tiers {
 namespace {
+
+/// The first few experts of layers from all over a model.
+struct Excerpt {
+  explicit Excerpt(const Manifest& manifest) {
+    const std::vector<StoredExperts> all = stored_experts(manifest, {0, manifest.layers});
+    const int count = std::min(2 * manifest.experts_used, manifest.experts);
+    const size_t stride = 1 + (all.size() * count * all[0].bytes() >> 30);
+    for (size_t i = 0; i < all.size(); i += stride) {
+      StoredExperts& layer = layers.emplace_back(all[i]);
+      for (const Tensor*& stack : layer.stacks) {
+        stacks.push_back({stack->type,
+                          {stack->shape.columns, stack->shape.rows, count},
+                          {stack->matrices.begin(), stack->matrices.begin() + count}});
+        stack = &stacks.back();
+      }
+    }
+  }
+
+  std::deque<Tensor> stacks;
+  std::vector<StoredExperts> layers;
+};
 
 /// Goes round all the experts, so that none is still in the processor's caches.
 class Tour {
@@ -32,18 +54,23 @@ class Tour {
   }
 
  private:
-  int next_layer() { return layers_++ % static_cast<int>(parts_.layers.size()); }
-  int next_expert() { return experts_++ % parts_.layers[0].count(); }
+  int next_layer() {
+    const auto count = static_cast<int>(parts_.layers.size());
+    expert_ = visits_ / count * parts_.used;
+    return visits_++ % count;
+  }
+  int next_expert() { return expert_++ % parts_.layers[0].count(); }
 
   GpuParts& parts_;
-  int layers_ = 0;
-  int experts_ = 0;
+  int visits_ = 0;
+  int expert_ = 0;
 };
 
 }  // namespace
 
 MissCosts measure_misses(const Manifest& manifest, Device& gpu, Device& cpu, Progress& progress) {
-  const std::vector<StoredExperts> layers = stored_experts(manifest, {0, manifest.layers});
+  const Excerpt excerpt(manifest);
+  const std::span<const StoredExperts> layers = excerpt.layers;
   GpuParts parts{.gpu = gpu,
                  .layers = layers,
                  .used = manifest.experts_used,

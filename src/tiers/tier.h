@@ -27,8 +27,9 @@ class Tier : public MixtureRunner {
   /// Comes once the other weights are loaded. `on_loaded` is told of bytes as they arrive.
   virtual void load(Progress& /*progress*/, const std::function<void(uint64_t)>& /*on_loaded*/) {}
   virtual uint64_t bytes_to_load() const { return 0; }
-  /// Changes what the cache may take of the device's memory.
-  virtual void resize(uint64_t bytes) = 0;
+  /// Changes what the cache may take of the device's memory, and returns that. If the memory to
+  /// grow cannot be had, it stays as it was.
+  virtual uint64_t resize(uint64_t bytes) = 0;
 
   // These come before a step is queued, before each of its whole layers, and once it is queued.
   virtual void begin_step(const Step& /*step*/) {}

@@ -2,6 +2,7 @@
 #include <fstream>
 #include <map>
 #include <random>
+#include <thread>
 
 #include <climits>
 
@@ -27,11 +28,14 @@ class WatchedMemory final : public FlexibleMemory {
   explicit WatchedMemory(FlexibleMemory& inner) : inner_(inner) {}
 
   int pins_allowed = INT_MAX;
+  int copies_until_failure = -1;
+  uint64_t limit = UINT64_MAX;
   uint64_t bytes = 0;
   uint64_t peak = 0;
 
   std::unique_ptr<Buffer> reserve(size_t most) override { return inner_.reserve(most); }
   void resize(Buffer& buffer, size_t size) override {
+    if (size > sizes_[&buffer] && bytes + size - sizes_[&buffer] > limit) fail("no room");
     bytes += size - std::exchange(sizes_[&buffer], size);
     peak = std::max(peak, bytes);
     inner_.resize(buffer, size);
@@ -43,9 +47,24 @@ class WatchedMemory final : public FlexibleMemory {
   std::unique_ptr<Buffer> pin(std::span<const std::byte> memory, Access access) override {
     return pins_allowed-- > 0 ? inner_.pin(memory, access) : nullptr;
   }
-  std::unique_ptr<Feed> open_feed() override { return inner_.open_feed(); }
+  std::unique_ptr<Feed> open_feed() override { return std::make_unique<FailingFeed>(*this); }
 
  private:
+  struct FailingFeed final : Feed {
+    explicit FailingFeed(WatchedMemory& owner) : memory(owner), feed(owner.inner_.open_feed()) {}
+
+    void start(std::span<const Transfer> transfers) override {
+      if (memory.copies_until_failure-- == 0) fail("the copy failed");
+      feed->start(transfers);
+    }
+    void precede() override { feed->precede(); }
+    bool idle() override { return feed->idle(); }
+    void wait() override { feed->wait(); }
+
+    WatchedMemory& memory;
+    std::unique_ptr<Feed> feed;
+  };
+
   FlexibleMemory& inner_;
   std::map<const Buffer*, size_t> sizes_;
 };
@@ -288,16 +307,55 @@ TEST_P(CachedExperts, StayRightAfterTheCpuFailsInARecordedStep) {
   }
 }
 
+TEST_P(CachedExperts, StayRightAfterACopyFails) {
+  CachedModel cached(file, GetParam(), {.room = room_for(file, GetParam(), 0.5)});
+  for (int round = 0; round < 6; ++round) {
+    cached.memories[0].copies_until_failure = round;
+    EXPECT_ERROR(logits_of_each_kind(*cached.engine), "the copy failed");
+    EXPECT_LT(error_of(hybrid, cached), 1e-4) << round;
+  }
+}
+
+TEST_P(CachedExperts, GoOnWithLessIfWhatAPromptBorrowedIsGone) {
+  CachedModel cached(file, GetParam(), {.room = room_for(file, GetParam(), 1.5)});
+  const uint64_t at_rest = cached.memories[0].bytes;
+  cached.engine->read(*cached.engine->open_sequence(), tiny_tokens(100), cached);
+  cached.memories[0].limit =
+      at_rest - room_for(file, GetParam(), 0.2) + room_for(file, GetParam(), 0);
+  cached.decode(tiny_tokens(8));
+  EXPECT_LT(error_of(hybrid, cached), 1e-4);
+}
+
+TEST_P(CachedExperts, TakeAStepAgainIfTheProcessWasStoppedInIt) {
+  CachedModel cached(file, GetParam(), {.costs = all_on_cpu});
+  const std::vector<Token> tokens = tiny_tokens(4);
+  const std::unique_ptr<Sequence> sequence = cached.engine->open_sequence();
+  int stops = 0;
+  cached.helper.before_run = [&](const Operation&) {
+    if (sequence->length() == 2 && stops++ == 0)
+      std::this_thread::sleep_for(std::chrono::duration<double>(1.1 * Errand().deadline));
+  };
+  std::vector<float> logits;
+  for (const Token& token : tokens) {
+    cached.engine->forward({*sequence, {&token, 1}});
+    std::ranges::copy(cached.engine->logits(), std::back_inserter(logits));
+  }
+  EXPECT_GT(stops, 1);
+  EXPECT_LT(relative_error(logits, LoadedModel(file).logits_of(tokens)), 1e-4);
+}
+
 TEST_P(CachedExperts, CanBeRehearsed) {
   CachedModel cached(file, GetParam(), {.options = {.context = 64}});
   const Plan plan = cached.engine->plan();
   cached.engine.reset();
-  const Rehearsal rehearsal = rehearse(cached.model, plan, cached);
-  const Rates expected =
-      with_misses(rehearsal, cached.model.manifest, plan, Profile(cached.model.manifest), 1);
-  EXPECT_GT(expected.decoding, 0);
-  EXPECT_LT(expected.decoding, rehearsal.at_hand.decoding);
-  EXPECT_LT(expected.prompt, rehearsal.at_hand.prompt);
+  for (const bool has_weights : {false, true}) {
+    const Rehearsal rehearsal = rehearse(cached.model, has_weights, plan, cached);
+    const Rates expected =
+        with_misses(rehearsal, cached.model.manifest, plan, Profile(cached.model.manifest), 1);
+    EXPECT_GT(expected.decoding, 0);
+    EXPECT_LT(expected.decoding, rehearsal.at_hand.decoding);
+    EXPECT_LT(expected.prompt, rehearsal.at_hand.prompt);
+  }
 }
 
 INSTANTIATE_TEST_SUITE_P(Tiny, CachedExperts, testing::ValuesIn(every_device), device_name);
