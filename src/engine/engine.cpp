@@ -178,8 +178,7 @@ void Engine::run_step(std::span<const Input> inputs) {
   // they are.
   batch_.cuts = {};
   const bool is_one_replay =
-      batch_.replays() && stages_.size() == 1 && stages_[0].can_record() &&
-      !stages_[0].hands_off() &&
+      batch_.replays() && stages_.size() == 1 && !plan_.shares[0].has_a_cache() &&
       std::ranges::all_of(inputs, [](const Input& input) { return input.snapshots.empty(); });
   state_.begin_step(inputs, /*in_place=*/is_one_replay);
   batch_.cuts = state_.cuts();

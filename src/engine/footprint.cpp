@@ -17,12 +17,6 @@ uint64_t step_bytes(const Manifest& manifest, int rows, bool on_gpu) {
   return sizeof(float) * rows * row_floats + panel;
 }
 
-uint64_t all_bytes(std::span<const tiers::StoredExperts> mixtures) {
-  uint64_t bytes = 0;
-  for (const tiers::StoredExperts& mixture : mixtures) bytes += mixture.bytes() * mixture.count();
-  return bytes;
-}
-
 uint64_t least_disk_cache(const Manifest& manifest,
                           std::span<const tiers::StoredExperts> mixtures) {
   return tiers::bytes_of(tiers::size_pools(mixtures, 0, manifest.experts_used));
@@ -37,7 +31,7 @@ uint64_t borrowed_bytes(const Manifest& manifest, int rows) {
 
 Bytes helper_bytes(const Manifest& manifest, const LayerRange& layers) {
   const std::vector<tiers::StoredExperts> mixtures = tiers::stored_experts(manifest, layers);
-  const uint64_t experts = all_bytes(mixtures);
+  const uint64_t experts = tiers::all_bytes(mixtures);
   return {.weights = experts,
           .step = tiers::GpuTier::main_memory(manifest, layers),
           .experts = experts,
@@ -85,9 +79,12 @@ Bytes Footprint::of(const LayerRange& layers) const {
   const std::span mixtures(from(layers.first), from(layers.end));
   if (on_gpu_) {
     if (!mixtures.empty()) add_gpu_cache(bytes, mixtures);
-  } else if (const uint64_t cache = least_disk_cache(manifest_, mixtures);
-             cache < all_bytes(mixtures)) {
-    bytes.experts = all_bytes(mixtures);
+    return bytes;
+  }
+  const uint64_t experts = tiers::all_bytes(mixtures);
+  const uint64_t cache = least_disk_cache(manifest_, mixtures);
+  if (cache < experts) {
+    bytes.experts = experts;
     bytes.least_cache = cache;
   }
   return bytes;

@@ -197,7 +197,7 @@ Rates with_misses(const Rehearsal& rehearsal, const Manifest& manifest, const Pl
   const auto rate = [&](double rate_at_hand, int rows) {
     MissTimes times;
     for (size_t i = 0; i < plan.shares.size(); ++i) {
-      if (plan.shares[i].gpu_cache || plan.shares[i].expert_room)
+      if (plan.shares[i].has_a_cache())
         add_misses(times, manifest, plan.shares[i], rehearsal.misses.at(i), profile, rows);
     }
     // A prompt's copies run a layer ahead, but a token's must wait for its router.

@@ -49,8 +49,8 @@ class PrefixCache {
   /// slot is taken, or if the pool has no room for it even without the idle state.
   std::unique_ptr<Sequence> open(std::span<const Token> prompt,
                                  std::span<const Sequence* const> running);
-  /// The lengths at which a sequence that holds `reused` tokens of a prompt should end a step and
-  /// take a snapshot. They rise, and lie strictly between `reused` and the prompt's length.
+  /// The lengths at which a sequence that holds `reused` tokens of a prompt should take a
+  /// snapshot. They rise, and lie strictly between `reused` and the prompt's length.
   std::vector<int> checkpoints(std::span<const Token> prompt, std::span<const int> boundaries,
                                int reused) const;
   /// Takes a sequence that has finished, was cancelled or is parked. `boundaries` are its prompt's.

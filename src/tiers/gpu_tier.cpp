@@ -59,9 +59,7 @@ Traffic GpuTier::traffic() const {
 
 uint64_t GpuTier::bytes_to_load() const {
   if (disk_) return bytes_of(GpuCache::size_pools(layers_, cache_bytes_.value_or(0), parts_.used));
-  uint64_t bytes = 0;
-  for (const StoredExperts& layer : layers_) bytes += layer.bytes() * layer.count();
-  return bytes;
+  return all_bytes(layers_);
 }
 
 void GpuTier::load(Progress& progress, const std::function<void(uint64_t)>& on_loaded) {

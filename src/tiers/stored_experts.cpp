@@ -30,6 +30,12 @@ std::vector<StoredExperts> stored_experts(const Manifest& manifest, const LayerR
   return found;
 }
 
+uint64_t all_bytes(std::span<const StoredExperts> layers) {
+  uint64_t bytes = 0;
+  for (const StoredExperts& layer : layers) bytes += layer.bytes() * layer.count();
+  return bytes;
+}
+
 std::optional<int> place_of(std::span<const StoredExperts> layers, int layer) {
   const auto found = std::ranges::find(layers, layer, &StoredExperts::layer);
   if (found == layers.end()) return std::nullopt;

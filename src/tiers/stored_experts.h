@@ -37,6 +37,9 @@ struct Resident {
 /// Those of these layers that can be computed with as they are stored. They point into `manifest`.
 std::vector<StoredExperts> stored_experts(const Manifest& manifest, const LayerRange& layers);
 
+/// Of all their experts.
+uint64_t all_bytes(std::span<const StoredExperts> layers);
+
 /// The index of one of the model's layers among these, if it is there.
 std::optional<int> place_of(std::span<const StoredExperts> layers, int layer);
 

@@ -208,7 +208,7 @@ void Pieces::spill(std::span<const Key> keys) {
   Shelf<Pool::Hold>& shelf = pool(kind);
   const size_t bytes = store_.piece_bytes(kind);
   const auto has_a_home = [&](const Key& key) {
-    // Each turn leaves some, and to copy them would take a third as long as to read its prompt.
+    // Each turn leaves some, and to copy them would hold up the first token of the next.
     if (drops_spare_cells_ && kind == Kind::Fixed && shelf.stamp(key) == spare) return false;
     if (unsaved_.contains(key) || ram_bytes_ + bytes <= ram_cap_) return true;
     return bytes <= ram_cap_ && shelf.stamp(key) > ram_.stamp(ram_.oldest());
