@@ -13,7 +13,8 @@ include(cmake/Dependencies.cmake)
 
 # One library a folder. Each may use only those before it; scripts/check-layers holds us to that.
 function(hearth_library name)
-  file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/${name}/*.cpp)
+  string(REPLACE "_" "/" folder ${name})
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/${folder}/*.cpp)
   list(FILTER sources EXCLUDE REGEX "/(compute/(cpu|cuda)/.*|cli/main\\.cpp)$")
   if(HEARTH_COMPUTE_ONLY)
     list(FILTER sources EXCLUDE REGEX "/base/disk_reader\\.cpp$")
@@ -48,7 +49,8 @@ if(NOT HEARTH_COMPUTE_ONLY)
                PROPERTY COMPILE_OPTIONS -O3)
   hearth_library(engine hearth_tiers PkgConfig::crypto)
   hearth_library(server hearth_engine Boost::headers)
-  hearth_library(cli hearth_server hearth_hub PkgConfig::edit)
+  include(cmake/Training.cmake)
+  hearth_library(cli hearth_server hearth_hub hearth_train_research PkgConfig::edit)
 
   # CLI11, Asio and Beast each take as long as a whole folder, and seldom need compiling again.
   set_property(SOURCE src/cli/command.cpp src/server/http/event_loop.cpp

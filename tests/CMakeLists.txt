@@ -9,8 +9,10 @@ target_link_libraries(test_support PUBLIC hearth_formats test_frameworks)
 add_subdirectory(avx512 EXCLUDE_FROM_ALL)
 
 # One program a folder, as in src/.
-foreach(folder base formats hub text compute models tiers engine server cli)
-  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+foreach(folder base formats hub text compute models tiers engine server train_data train_exchange
+               train_research train_backend train_run cli)
+  string(REPLACE "_" "/" path ${folder})
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${path}/*.cpp)
   if(sources AND TARGET hearth_${folder})
     add_executable(test_${folder} ${sources})
     target_link_libraries(test_${folder} PRIVATE hearth_${folder} test_support)
@@ -22,6 +24,9 @@ endforeach()
 if(NOT HEARTH_COMPUTE_ONLY)
   # It takes the engine to run a model, and the command line is tested through the program itself.
   target_link_libraries(test_models PRIVATE hearth_engine)
+  if(TARGET test_train_exchange)
+    target_link_libraries(test_train_exchange PRIVATE hearth_engine)
+  endif()
   add_dependencies(test_cli hearth)
   target_compile_definitions(test_cli PRIVATE HEARTH_PROGRAM="$<TARGET_FILE:hearth>")
 
