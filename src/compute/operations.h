@@ -45,6 +45,8 @@ enum class Activation {
   ClampedSwiglu,
   /// The exact GELU. Only for an output of Project that has no other option than a bias.
   GeluErf,
+  /// max(x, 0)^2, with the same restriction.
+  SquaredRelu,
 };
 
 constexpr float swiglu_limit = 7;
@@ -75,6 +77,15 @@ struct Normalize {
   Rows out;
   bool accumulate = false;
   const Weight* gain = nullptr;  // one number
+};
+
+/// out = a * out + b * in. With gates, a row of `in` is cut into as many equal parts, and each is
+/// first multiplied by the sigmoid of its gate.
+struct Blend {
+  Rows in;
+  const Weight* factors;  // a and b
+  Rows out;
+  Rows gates;
 };
 
 /// Multiplies one input, after its norm, by several weights.
@@ -395,7 +406,7 @@ struct Score {
   Array<ScoredToken> out;  // answer_size items a query
 };
 
-using Operation = std::variant<Embed, Gather, Normalize, Project, RopeAngles, StoreKv, Attend,
-                               DeltaNet, Route, Fetch, Experts, Combine, Sample, Score>;
+using Operation = std::variant<Embed, Gather, Normalize, Blend, Project, RopeAngles, StoreKv,
+                               Attend, DeltaNet, Route, Fetch, Experts, Combine, Sample, Score>;
 
 }  // namespace hearth

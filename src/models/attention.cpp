@@ -9,15 +9,16 @@ namespace {
 
 constexpr int max_heads = 1024;
 
-KvShape kv_shape(const ManifestBuilder& builder, int heads, int head_size) {
+}  // namespace
+
+KvShape kv_shape_of(const ManifestBuilder& builder, int head_size) {
+  const int heads = builder.size("attention.head_count", max_heads);
   const int kv_heads = builder.size("attention.head_count_kv", heads, heads);
   if (heads % kv_heads != 0) {
     builder.refuse(fmt::format("its {} heads cannot share {} K/V heads evenly", heads, kv_heads));
   }
   return {kv_heads, head_size > 0 ? head_size : head_size_of(builder)};
 }
-
-}  // namespace
 
 int head_size_of(const ManifestBuilder& builder, const std::string& suffix) {
   const std::string setting = "attention.key_length" + suffix;
@@ -43,7 +44,7 @@ int window_of(ManifestBuilder& builder, int period) {
 Attention::Attention(ManifestBuilder& builder, const AttentionStyle& style)
     : style_(style),
       heads_(builder.size("attention.head_count", max_heads)),
-      kv_(kv_shape(builder, heads_, style.head_size)),
+      kv_(kv_shape_of(builder, style.head_size)),
       output_(builder, "attn_output", output_width(), builder.manifest.width, style.biases) {
   if (style.scale == 0) {
     style_.scale = 1 / std::sqrt(static_cast<float>(kv_.head_size));
@@ -52,6 +53,7 @@ Attention::Attention(ManifestBuilder& builder, const AttentionStyle& style)
   }
   add_inputs(builder);
   if (style.head_norms) q_norm_ = NormLayer::rms(builder, "attn_q_norm", kv_.head_size);
+  if (style.plain_head_norms) q_norm_ = k_norm_ = NormLayer::plain(builder, kv_.head_size);
   if (style.sinks) sinks_ = builder.vector("attn_sinks.weight", heads_);
   if (style.borrowed_cache) {
     cache_ = builder.share_slot(style.borrowed_cache, kv_, heads_);
@@ -60,8 +62,7 @@ Attention::Attention(ManifestBuilder& builder, const AttentionStyle& style)
   } else {
     cache_ = builder.kv_slot(kv_, heads_, style.window);
     if (style.head_norms) k_norm_ = NormLayer::rms(builder, "attn_k_norm", kv_.head_size);
-    if (style.value_norm)
-      v_norm_ = {builder, builder.derived("ones", std::vector<float>(kv_.head_size, 1))};
+    if (style.value_norm) v_norm_ = NormLayer::plain(builder, kv_.head_size);
   }
   qkv_ = builder.scratch("wide", input_width_);
   mixed_ = builder.scratch("mixed", output_width());
@@ -96,7 +97,9 @@ void Attention::operator()(const Pass& pass, const Norm& norm, const Target& tar
   Project project{pass.x, norm};
   for (const Input& input : inputs_)
     project.outputs.push_back(input.linear.into(pass, qkv.columns(input.first, input.width)));
+  if (style_.value_embedding) project.outputs.push_back(style_.value_embedding->gates(pass));
   pass.run(project);
+  if (style_.value_embedding) style_.value_embedding->add_to(pass, v);
   pass.run(StoreKv{.q = q,
                    .k = k,
                    .v = v,

@@ -5,6 +5,7 @@
 
 #include "models/layers.h"
 #include "models/rope.h"
+#include "models/value_embedding.h"
 
 namespace hearth {
 
@@ -16,12 +17,17 @@ struct AttentionStyle {
   float scale = 0;      // if 0, 1 / sqrt(head size)
   bool biases = false;  // are required; any other layer uses those that it finds
   bool head_norms = false;
-  bool value_norm = false;      // which has no weights
-  bool keys_as_values = false;  // as they are before their norm and rotation
-  bool gated = false;           // each head's query is followed by a gate for its output
+  bool plain_head_norms = false;  // which have no weights
+  bool value_norm = false;        // which has no weights
+  bool keys_as_values = false;    // as they are before their norm and rotation
+  bool gated = false;             // each head's query is followed by a gate for its output
   bool sinks = false;
   SlotId borrowed_cache;  // an earlier layer's, so that this one computes only queries
+  std::optional<ValueEmbedding> value_embedding;
 };
+
+/// The current layer's. Without a head size, it has head_size_of(builder).
+KvShape kv_shape_of(const ManifestBuilder& builder, int head_size = 0);
 
 /// The size of a head. With the suffix "_swa", that of a sliding layer's where they differ.
 int head_size_of(const ManifestBuilder& builder, const std::string& suffix = "");

@@ -110,6 +110,12 @@ Checkpoint Checkpoint::open(const fs::path& path) {
 }
 
 Vocabulary Checkpoint::vocabulary() const {
+  if (metadata.find_string("tokenizer.ggml.model") == "none") {
+    fail(
+        "{} has no tokenizer, so it cannot read or write text; give it token ids with `hearth eval "
+        "--tokens`, or make it again with a tokenizer",
+        path.string());
+  }
   if (!is_folder) return vocabulary_from_gguf(metadata);
   Vocabulary result = vocabulary_from_folder(path);
   apply_sentence_settings(*this, result);

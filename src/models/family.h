@@ -35,6 +35,7 @@ Family gemma4_family();
 Family gpt_oss_family();
 Family gpt2_family();
 Family bert_family();
+Family autoresearch_family();
 
 // Both refuse an unknown architecture by name. The first also refuses Ollama's own conversions.
 const Family& family_of(const Checkpoint& checkpoint);

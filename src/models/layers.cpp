@@ -9,6 +9,10 @@ NormLayer NormLayer::rms(ManifestBuilder& builder, const std::string& name, int 
   return {builder, builder.vector(name + ".weight", width > 0 ? width : builder.manifest.width)};
 }
 
+NormLayer NormLayer::plain(ManifestBuilder& builder, int width) {
+  return {builder, builder.derived("ones", std::vector<float>(width, 1))};
+}
+
 NormLayer NormLayer::centred(ManifestBuilder& builder, const std::string& name) {
   NormLayer norm;
   norm.scale_ = builder.vector(name + ".weight", builder.manifest.width);

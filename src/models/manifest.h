@@ -25,7 +25,7 @@ enum class Role {
   Output,  // the logits' matrix, which may be the embedding too
   Matrix,
   Experts,  // a stack of matrices, of which a token reads a few
-  Router,
+  Router,   // or another small matrix that weighs the results of larger ones
   Vector,   // a norm, a bias or another small tensor, held as F32
   Derived,  // a vector computed from the settings, and stored in no file
 };

@@ -61,6 +61,7 @@ using Stage = std::function<void(Worker&)>;
 Stage plan(Context& context, const Embed& op);
 Stage plan(Context& context, const Gather& op);
 Stage plan(Context& context, const Normalize& op);
+Stage plan(Context& context, const Blend& op);
 Stage plan(Context& context, const Project& op);
 Stage plan(Context& context, const RopeAngles& op);
 Stage plan(Context& context, const StoreKv& op);

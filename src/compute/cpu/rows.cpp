@@ -55,6 +55,24 @@ Stage plan(Context& context, const Normalize& op) {
   };
 }
 
+Stage plan(Context& /*context*/, const Blend& op) {
+  return [op](Worker& worker) {
+    const float kept = host_vector(op.factors)[0];
+    const int parts = op.gates ? op.gates.width : 1;
+    const int size = op.out.width / parts;
+    worker.share(op.out.count, [&](int row) {
+      const float* in = host(op.in, row);
+      float* out = host(op.out, row);
+      for (int part = 0; part < parts; ++part) {
+        float added = host_vector(op.factors)[1];
+        if (op.gates) added /= 1 + std::exp(-host(op.gates, row)[part]);
+        for (int i = part * size; i < (part + 1) * size; ++i)
+          out[i] = kept * out[i] + added * in[i];
+      }
+    });
+  };
+}
+
 Stage plan(Context& /*context*/, const RopeAngles& op) {
   return [op](Worker& worker) {
     const int pairs = op.out.width / 2;

@@ -132,6 +132,7 @@ void launch(Context& context, void (*kernel)(Argument), const LaunchShape& shape
 void run(Context& context, const Embed& op);
 void run(Context& context, const Gather& op);
 void run(Context& context, const Normalize& op);
+void run(Context& context, const Blend& op);
 void run(Context& context, const Project& op);
 void run(Context& context, const RopeAngles& op);
 void run(Context& context, const StoreKv& op);
@@ -144,8 +145,8 @@ void run(Context& context, const Combine& op);
 void run(Context& context, const Sample& op);
 void run(Context& context, const Score& op);
 
-/// In place.
-void apply_gelu_erf(Context& context, const Rows& rows);
+/// The exact GELU or the squared ReLU, in place.
+void activate_apart(Context& context, Activation activation, const Rows& rows);
 
 size_t kv_page_bytes(KvShape shape, KvFormat format, Precision precision);
 HardwareLimits measure_limits(Context& context);

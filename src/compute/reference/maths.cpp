@@ -69,6 +69,7 @@ Vector normalize(Vector x, const Norm& norm) {
 Vector activate(Vector values, Activation activation) {
   for (double& x : values) {
     if (activation == Activation::Silu) x *= sigmoid(x);
+    if (activation == Activation::SquaredRelu) x *= std::max(x, 0.0);
     if (activation == Activation::GeluErf) x *= 0.5 * std::erfc(-x / std::numbers::sqrt2);
     if (activation == Activation::GeluTanh) {
       x *= 0.5 * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x)));

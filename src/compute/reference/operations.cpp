@@ -81,6 +81,18 @@ void execute(const Normalize& op) {
   }
 }
 
+void execute(const Blend& op) {
+  const float* factors = host_vector(op.factors);
+  for (int row = 0; row < op.out.count; ++row) {
+    Vector y = times(read(op.in, row), factors[1]);
+    for (int i = 0; i < op.out.width; ++i) {
+      if (op.gates) y[i] *= sigmoid(host(op.gates, row)[i / (op.out.width / op.gates.width)]);
+      y[i] += static_cast<double>(factors[0]) * host(op.out, row)[i];
+    }
+    write(y, host(op.out, row));
+  }
+}
+
 void execute(const Project& op) {
   for (int row = 0; row < op.in.count; ++row) {
     const Vector x = normalize(read(op.in, row), op.norm);

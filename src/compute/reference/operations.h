@@ -12,6 +12,7 @@ size_t page_floats(KvShape shape);
 void execute(const Embed& op);
 void execute(const Gather& op);
 void execute(const Normalize& op);
+void execute(const Blend& op);
 void execute(const Project& op);
 void execute(const RopeAngles& op);
 void execute(const StoreKv& op);

@@ -56,8 +56,19 @@ void check_normalize(Rig& rig) {
   }
 }
 
-/// The sums are small enough that the tanh form would fail.
-void check_exact_gelu(Rig& rig, int rows) {
+void check_blend(Rig& rig) {
+  constexpr int width = 3 * 101;
+  for (const int rows : {1, 14}) {
+    for (const Rows& gates : {Rows{}, rig.random_rows(rows, 1), rig.random_rows(rows, 3, 100)}) {
+      const Rows out = rig.random_rows(rows, width);
+      rig.device.run(Blend{rig.random_rows(rows, width), rig.vector({0.7F, -1.5F}), out, gates});
+      rig.keep(out);
+    }
+  }
+}
+
+/// The sums are small enough that the tanh form of GELU would not pass for the exact one.
+void check_lone_activation(Rig& rig, Activation activation, int rows) {
   constexpr int width = 32;
   constexpr int columns = 301;
   const Rows out = rig.poisoned_rows(rows, columns);
@@ -65,7 +76,7 @@ void check_exact_gelu(Rig& rig, int rows) {
                          .outputs = {{.weight = rig.exact_matrix(DType::F16, {width, columns}),
                                       .out = out,
                                       .bias = rig.vector(rig.values(columns, -4, 4)),
-                                      .activation = Activation::GeluErf}}});
+                                      .activation = activation}}});
   rig.keep(out);
 }
 
@@ -198,11 +209,17 @@ std::vector<Check> all_checks() {
   checks.add("project, capped, decoding", [](Rig& rig) { check_capped_projection(rig, 2); });
   checks.add_exact_prompt("project, capped, prompt",
                           [](Rig& rig) { check_capped_projection(rig, 14); });
-  checks.add("project, exact GELU, decoding", [](Rig& rig) { check_exact_gelu(rig, 2); });
-  checks.add_exact_prompt("project, exact GELU, prompt",
-                          [](Rig& rig) { check_exact_gelu(rig, 14); });
+  const auto add_activation = [&](std::string_view name, Activation activation) {
+    checks.add(fmt::format("project, {}, decoding", name),
+               [=](Rig& rig) { check_lone_activation(rig, activation, 2); });
+    checks.add_exact_prompt(fmt::format("project, {}, prompt", name),
+                            [=](Rig& rig) { check_lone_activation(rig, activation, 14); });
+  };
+  add_activation("exact GELU", Activation::GeluErf);
+  add_activation("squared ReLU", Activation::SquaredRelu);
   checks.add("gather", check_gather);
   checks.add("normalize", check_normalize);
+  checks.add("blend", check_blend);
   checks.add("rope angles", check_rope_angles);
   add_attention_checks(checks);
   add_window_checks(checks);

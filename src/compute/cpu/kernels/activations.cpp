@@ -6,8 +6,7 @@
 namespace hearth::cpu::HEARTH_ISA {
 namespace {
 
-/// Every activation but the exact GELU is x * sigmoid(a x + b x^3), since 1 + tanh(y) = 2 sigmoid(2
-/// y).
+/// Most activations are x * sigmoid(a x + b x^3), since 1 + tanh(y) = 2 sigmoid(2 y).
 class Swish {
  public:
   HEARTH_INLINE explicit Swish(Activation activation) {
@@ -47,6 +46,11 @@ HEARTH_INLINE Floats gelu_erf(Floats x) {
   if (activation == Activation::None) return;
   if (activation == Activation::GeluErf) {
     for (int i = 0; i < width; i += lanes) store(x + i, gelu_erf(load(x + i)));
+    return;
+  }
+  if (activation == Activation::SquaredRelu) {
+    for (int i = 0; i < width; i += lanes)
+      store(x + i, load(x + i) * max(splat(0.0F), load(x + i)));
     return;
   }
   const Swish swish(activation);

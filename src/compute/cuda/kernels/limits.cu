@@ -80,9 +80,9 @@ HardwareLimits measure_limits(Context& context) {
   if (context.library) {  // which may know a faster instruction
     constexpr size_t side = 8192, matrix_bytes = sizeof(float) * side * side;
     std::byte* at = memory.data();
+    const DenseMatrix factor{at, DType::F16, side, side};
     const DenseProduct product{
-        DType::F16, at,   at,  reinterpret_cast<float*>(at + matrix_bytes), at + 2 * matrix_bytes,
-        side,       side, side};
+        factor, factor, {at + matrix_bytes, DType::F32, side, side}, at + 2 * matrix_bytes};
     on_tensor_cores = std::max(on_tensor_cores, side * side * side * times_a_second([&] {
                                                   multiply_in_library(context, product);
                                                 }));

@@ -97,9 +97,9 @@ void panel_product(Context& context, Product product, const Operand& operand, Pr
                round_up(divide_up(all_groups, divide_up(all_groups, most_groups)), library_tile));
 
   std::byte* workspace =
-      context.scratch_bytes(ScratchKind::Panel, DenseProduct::workspace_bytes +
+      context.scratch_bytes(ScratchKind::Panel, DenseProduct::least_workspace +
                                                     panel_groups * (weight_bytes + sum_bytes));
-  std::byte* weights = workspace + DenseProduct::workspace_bytes;
+  std::byte* weights = workspace + DenseProduct::least_workspace;
   auto* sums = reinterpret_cast<float*>(weights + panel_groups * weight_bytes);
   for (int first = 0; first < all_groups; first += panel_groups) {
     const int groups = std::min(panel_groups, all_groups - first);
@@ -107,8 +107,11 @@ void panel_product(Context& context, Product product, const Operand& operand, Pr
     const int units = groups * group_rows * (operand.padded_width / unit_size);
     launch(context, halves ? unpack_kernel<__half> : unpack_kernel<float>,
            {dim3(divide_up(units, unpack_threads)), unpack_threads}, job);
-    multiply_in_library(context, {halves ? DType::F16 : DType::F32, operand.items, weights, sums,
-                                  workspace, tokens, groups * group_rows, operand.padded_width});
+    const DType type = halves ? DType::F16 : DType::F32;
+    multiply_in_library(context, {{operand.items, type, tokens, operand.padded_width},
+                                  {weights, type, groups * group_rows, operand.padded_width},
+                                  {sums, DType::F32, tokens, groups * group_rows},
+                                  workspace});
     launch(context, finish_kernel,
            {dim3(divide_up(groups * tokens, finish_threads)), finish_threads}, job);
   }

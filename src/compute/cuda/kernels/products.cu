@@ -184,15 +184,18 @@ __global__ void combine_kernel(const CombineJob job) {
 }  // namespace
 
 void run(Context& context, const Project& op) {
+  const auto is_apart = [](Activation activation) {
+    return activation == Activation::GeluErf || activation == Activation::SquaredRelu;
+  };
   std::vector<ProductOutput> outputs;
   for (Project::Output output : op.outputs) {
-    if (output.activation == Activation::GeluErf) output.activation = Activation::None;
+    if (is_apart(output.activation)) output.activation = Activation::None;
     outputs.push_back(view(output));
   }
   multiply(context, {view(op.in), view(op.norm), context.grids}, outputs, context.precision,
            op.in.count <= max_decoding_rows);
   for (const Project::Output& output : op.outputs) {
-    if (output.activation == Activation::GeluErf) apply_gelu_erf(context, output.out);
+    if (is_apart(output.activation)) activate_apart(context, output.activation, output.out);
   }
 }
 

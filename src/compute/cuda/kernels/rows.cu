@@ -63,6 +63,22 @@ __global__ void normalize_kernel(const NormalizeJob job) {
     out[i] = gain * ((job.accumulate ? out[i] : 0) + row.one(job.norm, i));
 }
 
+struct BlendJob {
+  RowsView in, out, gates;
+  const float* factors;
+};
+
+__global__ void blend_kernel(const BlendJob job) {
+  await_inputs();
+  const int row = blockIdx.x;
+  for (int i = threadIdx.x; i < job.out.width; i += row_threads) {
+    float added = job.factors[1];
+    if (job.gates.data != nullptr)
+      added *= sigmoid(job.gates[row][i / (job.out.width / job.gates.width)]);
+    job.out[row][i] = job.factors[0] * job.out[row][i] + added * job.in[row][i];
+  }
+}
+
 struct AnglesJob {
   const int32_t* positions;
   const float* frequencies;
@@ -105,6 +121,11 @@ void run(Context& context, const Gather& op) {
 void run(Context& context, const Normalize& op) {
   launch(context, normalize_kernel, {dim3(op.out.count), row_threads},
          {view(op.in), view(op.out), view(op.norm), address(op.gain), op.accumulate});
+}
+
+void run(Context& context, const Blend& op) {
+  launch(context, blend_kernel, {dim3(op.out.count), row_threads},
+         {view(op.in), view(op.out), view(op.gates), address(op.factors)});
 }
 
 void run(Context& context, const RopeAngles& op) {
