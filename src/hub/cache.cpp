@@ -13,8 +13,11 @@
 namespace hearth::hub {
 namespace {
 
-constexpr std::string_view folder_prefix = "models--";
 constexpr int any_depth = 16;
+
+std::string folder_prefix(RepoKind kind) {
+  return kind == RepoKind::Model ? "models--" : "datasets--";
+}
 
 void write_small_file(const fs::path& path, std::string_view content) {
   make_folder(path.parent_path());
@@ -25,23 +28,22 @@ void write_small_file(const fs::path& path, std::string_view content) {
 
 }  // namespace
 
-CachedRepo::CachedRepo(const std::string& repo)
-    : name_(repo),
-      folder_(cache_folder() / (std::string(folder_prefix) + join(split(repo, '/'), "--"))) {
+CachedRepo::CachedRepo(const std::string& repo, RepoKind kind)
+    : name_(repo), folder_(cache_folder() / (folder_prefix(kind) + join(split(repo, '/'), "--"))) {
   if (is_folder(folder_)) return;
-  for (const CachedRepo& other : all()) {
+  for (const CachedRepo& other : all(kind)) {
     if (same_ignoring_case(other.name_, repo)) *this = other;
   }
 }
 
-std::vector<CachedRepo> CachedRepo::all() {
+std::vector<CachedRepo> CachedRepo::all(RepoKind kind) {
   std::vector<CachedRepo> repos;
   const fs::path cache = cache_folder();
   for (const std::string& entry : names_in(cache)) {
-    if (!entry.starts_with(folder_prefix)) continue;
+    if (!entry.starts_with(folder_prefix(kind))) continue;
     CachedRepo repo;
     repo.folder_ = cache / entry;
-    repo.name_ = entry.substr(folder_prefix.size());
+    repo.name_ = entry.substr(folder_prefix(kind).size());
     const size_t dashes = repo.name_.find("--");
     if (dashes != std::string::npos) repo.name_.replace(dashes, 2, "/");
     repos.push_back(repo);

@@ -6,6 +6,7 @@
 
 #include "hub/documents.h"
 #include "hub/gguf_files.h"
+#include "hub/name.h"
 
 namespace hearth::hub {
 
@@ -17,13 +18,14 @@ namespace hearth::hub {
 ///                         .no_exist/COMMIT/PATH    marks a file that the commit lacks
 ///     .locks/models--OWNER--REPO/ETAG.lock         held while a blob is downloaded
 ///
-/// Commits, etags and paths must have been checked by the caller.
+/// A data set's folder starts with `datasets--`. Commits, etags and paths must have been checked by
+/// the caller.
 class CachedRepo {
  public:
   /// Like the hub, it ignores the case of `repo`. Nothing need exist yet.
-  explicit CachedRepo(const std::string& repo);
+  explicit CachedRepo(const std::string& repo, RepoKind kind = RepoKind::Model);
 
-  static std::vector<CachedRepo> all();
+  static std::vector<CachedRepo> all(RepoKind kind = RepoKind::Model);
 
   const std::string& name() const { return name_; }
   const std::filesystem::path& folder() const { return folder_; }

@@ -151,7 +151,7 @@ void download_blobs(const std::vector<RemoteFile>& files, const CachedRepo& cach
 }  // namespace
 
 fs::path download(const Plan& plan, const RemoteRepo& remote, Http& http, Progress& progress) {
-  const CachedRepo cache(remote.name().repo);
+  const CachedRepo cache(remote.name().repo, remote.name().kind);
   const std::string& commit = remote.commit();
   const auto missing = [&] {
     std::vector<RemoteFile> files = plan.files;

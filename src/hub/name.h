@@ -15,12 +15,15 @@ inline constexpr std::string_view main_branch = "main";
 /// The tag under which a repository's unfinished downloads are listed and removed.
 inline constexpr std::string_view unfinished_tag = "partial";
 
+enum class RepoKind { Model, DataSet };
+
 /// `owner/repo[@REVISION][:TAG]`. The hub's oldest repositories have no owner.
 struct HubName {
   std::string repo;
   std::string revision{main_branch};
   /// A quantization, or the name of a GGUF file.
   std::string tag;
+  RepoKind kind = RepoKind::Model;
 
   std::string str() const;
   bool operator==(const HubName&) const = default;

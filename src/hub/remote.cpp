@@ -48,6 +48,11 @@ bool says_no_such_file(const Response& response) {
   return response.status == 404 && (code.empty() || code == "EntryNotFound");
 }
 
+// The part of a repository's address that follows the hub's.
+std::string route_to(const HubName& name) {
+  return name.kind == RepoKind::Model ? name.repo : "datasets/" + name.repo;
+}
+
 // From `Link: <URL>; rel="next"`. Empty on the last page.
 std::string next_page(const Response& response) {
   for (const std::string& link : split(response.header("link"), '<')) {
@@ -98,7 +103,8 @@ std::optional<RemoteFile> RemoteRepo::find(const std::string& path) {
 
 const std::vector<RemoteFile>& RemoteRepo::list() {
   if (listing_) return *listing_;
-  Request request{fmt::format("{}/api/models/{}/tree/{}?recursive=true", endpoint(), name_.repo,
+  Request request{fmt::format("{}/api/{}{}/tree/{}?recursive=true", endpoint(),
+                              name_.kind == RepoKind::Model ? "models/" : "", route_to(name_),
                               encoded_revision()),
                   "the listing of " + name_.repo};
   std::vector<RemoteFile> files;
@@ -123,7 +129,7 @@ std::string RemoteRepo::read(const std::string& path) {
 
 Request RemoteRepo::request_for(const std::string& path) const {
   // Until the hub has answered, the trouble is with the repository, not with one of its files.
-  return {fmt::format("{}/{}/resolve/{}/{}", endpoint(), name_.repo, encoded_revision(),
+  return {fmt::format("{}/{}/resolve/{}/{}", endpoint(), route_to(name_), encoded_revision(),
                       percent_encode(path)),
           commit_.empty() ? name_.repo : fmt::format("{} of {}", printable(path), name_.repo)};
 }
@@ -136,7 +142,7 @@ void RemoteRepo::explain_refusal(const Request& request, const Response& respons
                                           : "set HF_TOKEN to an access token";
   if (code == "GatedRepo") {
     fail("{} is gated; ask for access at https://huggingface.co/{}, then {}", name_.repo,
-         name_.repo, token_cure);
+         route_to(name_), token_cure);
   }
   if (code == "RevisionNotFound") {
     fail("{} has no branch, tag or commit '{}'; check the name", name_.repo,

@@ -35,6 +35,9 @@ constexpr std::string_view gpt4o =
     R"(|[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*)"
     R"((?i:'s|'t|'re|'ve|'m|'ll|'d)?)"
     R"(|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
+constexpr std::string_view autoresearch =
+    R"('(?i:[sdmt]|ll|ve|re)|[^\r\n\p{L}\p{N}]?+\p{L}+|\p{N}{1,2})"
+    R"(| ?[^\s\p{L}\p{N}]++[\r\n]*|\s*[\r\n]|\s+(?!\S)|\s+)";
 
 constexpr auto all_pre_tokenizers = std::to_array<PreTokenizer>({
     {.name = "gpt-2", .pattern = gpt2},
@@ -49,6 +52,7 @@ constexpr auto all_pre_tokenizers = std::to_array<PreTokenizer>({
     {.name = "qwen35", .pattern = qwen35, .nfc = true},
     {.name = "tekken", .pattern = tekken, .ignore_merges = true, .add_bos = true},
     {.name = "gpt-4o", .pattern = gpt4o},
+    {.name = "autoresearch", .pattern = autoresearch, .ignore_merges = true, .add_bos = true},
 });
 
 // The patterns are written for Oniguruma, whose \s is Unicode's White_Space. PCRE2's is either
