@@ -4,66 +4,18 @@
 #include <utility>
 
 #include "base/error.h"
-#include "base/version.h"
+#include "compute/cuda/cards.h"
 #include "compute/cuda/courier.h"
 #include "compute/cuda/flexible.h"
 #include "compute/cuda/grids.h"
 #include "compute/cuda/loader.h"
 #include "compute/cuda/module.h"
-#include "compute/cuda/requirements.h"
 #include "compute/cuda/transfers.h"
 
 namespace hearth::cuda {
 namespace {
 
 constexpr int max_loading_threads = 16;
-
-void require_same_build(std::string_view callers_version) {
-  if (callers_version == version()) return;
-  fail("{} belongs to Hearth {}; build or install it again", module_name, version());
-}
-
-/// At least 1.
-int count_cards() {
-  int driver = 0;
-  check(cudaDriverGetVersion(&driver), "asking for the driver's version");
-  require_driver(driver, CUDART_VERSION);
-  int count = 0;
-  const cudaError_t status = cudaGetDeviceCount(&count);
-  if (status != cudaErrorNoDevice) check(status, "being counted");
-  require_card(0, status == cudaSuccess ? count : 0);
-  return count;
-}
-
-/// Makes a card current, or says why it cannot serve.
-cudaDeviceProp choose_card(int number) {
-  require_card(number, count_cards());
-  cudaDeviceProp card{};
-  check(cudaGetDeviceProperties(&card, number), "describing itself");
-  require_generation(card.name, 10 * card.major + card.minor);
-  check(cudaSetDevice(number), "starting");
-  return card;
-}
-
-int kernels_generation(const cudaDeviceProp& card) {
-  cudaFuncAttributes kernel{};
-  const cudaError_t status = cudaFuncGetAttributes(&kernel, some_kernel());
-  if (status == cudaErrorNoKernelImageForDevice || status == cudaErrorUnsupportedPtxVersion) {
-    fail("this build has no kernels for the {}; run scripts/build -DHEARTH_CUDA_ARCHITECTURES={}{}",
-         card.name, card.major, card.minor);
-  }
-  check(status, "loading the kernels");
-  return kernel.ptxVersion;
-}
-
-/// The kernels for RTX cards keep to those cards' limits, so that a larger card can test them.
-size_t dynamic_shared_bytes(const cudaDeviceProp& card, int generation) {
-  constexpr size_t static_bytes = 2 << 10;
-  size_t bytes = card.sharedMemPerBlockOptin;
-  if (generation == 86 || generation == 89) bytes = std::min<size_t>(bytes, 99 << 10);
-  if (generation == oldest_generation) bytes = 64 << 10;
-  return bytes - static_bytes;
-}
 
 struct GraphRecording final : Recording {
   explicit GraphRecording(int card_number) : card(card_number) {}
@@ -132,9 +84,7 @@ class CudaDevice final : public Device {
     size_t total = 0;
     check(cudaMemGetInfo(&free_bytes_, &total), "reporting its memory");
     context_.precision = options.precision;
-    context_.multiprocessors = card_.multiProcessorCount;
-    context_.generation = kernels_generation(card_);
-    context_.shared_bytes = dynamic_shared_bytes(card_, context_.generation);
+    fit_to_card(context_, card_);
     context_.grids = reinterpret_cast<const Grids*>(grids_.data());
     open_library(context_);
     const Grids grids{iq1_grid, iq2_xxs_grid, iq2_xs_grid, iq2_s_grid, iq3_xxs_grid, iq3_s_grid};
@@ -295,12 +245,12 @@ class CudaDevice final : public Device {
 
 extern "C" [[gnu::visibility("default")]] hearth::Device* hearth_open_cuda(
     const char* version, const hearth::DeviceOptions& options) {
-  hearth::cuda::require_same_build(version);
+  hearth::cuda::require_same_build(hearth::cuda::module_name, version);
   return new hearth::cuda::CudaDevice(options);
 }
 
 extern "C" [[gnu::visibility("default")]] int hearth_count_cuda(const char* version) {
-  hearth::cuda::require_same_build(version);
+  hearth::cuda::require_same_build(hearth::cuda::module_name, version);
   return hearth::cuda::count_cards();
 }
 

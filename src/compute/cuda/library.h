@@ -7,18 +7,28 @@
 
 namespace hearth::cuda {
 
-/// sums[token][column] = tokens[token] . weights[column], in float32. All three are packed.
-struct DenseProduct {
-  static constexpr size_t workspace_bytes = 8 << 20;
+/// Row by row. In a batch, matrices of this size follow each other.
+struct DenseMatrix {
+  const void* items = nullptr;
+  DType type = DType::F32;
+  int rows = 0;
+  int columns = 0;
+  int stride = columns;
+};
 
-  DType type;  // of both operands: F16 or F32
-  const void* tokens;
-  const void* weights;
-  float* sums;
-  void* workspace;
-  int token_count;
-  int columns;
-  int depth;
+/// out[m][n] = alpha * a[m] . b[n] + beta * addend[m][n], summed in float32 and in a fixed order.
+struct DenseProduct {
+  static constexpr size_t least_workspace = 8 << 20;
+
+  DenseMatrix a, b, out;
+  void* workspace = nullptr;
+  size_t workspace_bytes = least_workspace;
+  bool a_transposed = false;
+  bool b_transposed = false;
+  DenseMatrix addend = out;
+  float alpha = 1;
+  float beta = 0;
+  int batch = 1;
 };
 
 /// `context.library` must be set.
