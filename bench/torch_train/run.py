@@ -75,6 +75,7 @@ class Trainer:
                     first_step_ended = time.perf_counter()
                     gc.freeze()  # or collections would walk all that the compiler left behind
             val_bpb = self._bits_per_byte() if len(self.rows.validation) else None
+        gc.unfreeze()
         return Outcome(val_bpb, loss, seconds, first_step_ended, self._peak_mib())
 
     def _step(self, rows: npt.NDArray[Any], schedule: Schedule) -> float:
