@@ -1,5 +1,8 @@
 #include "train/data/documents.h"
 
+#include <algorithm>
+#include <optional>
+
 #include <nlohmann/json.hpp>
 
 #include "base/json.h"
@@ -24,9 +27,11 @@ std::string_view without_trailing_blanks(std::string_view text) {
   return text.substr(0, text.find_last_not_of(blanks) + 1);
 }
 
-// The indentation of the first line stays.
+// The indentation of the first line stays, up to a limit that keeps the time linear.
 std::string_view without_leading_blank_lines(std::string_view text) {
-  return text.substr(text.substr(0, text.find_first_not_of(blanks)).rfind('\n') + 1);
+  const std::string_view leading = text.substr(0, text.find_first_not_of(blanks));
+  const size_t indentation = leading.size() - (leading.rfind('\n') + 1);
+  return text.substr(leading.size() - std::min<size_t>(indentation, 200));
 }
 
 // The best place to end a document of at least `least` bytes and at most `most`.

@@ -1,7 +1,5 @@
 #include "train/data/text_stream.h"
 
-#include <zlib.h>
-
 #include <algorithm>
 #include <array>
 #include <utility>
@@ -71,7 +69,7 @@ void require_few_invalid(const fs::path& file, uint64_t invalid, uint64_t bytes)
       file.string(), invalid, bytes);
 }
 
-void TextStream::EndInflating::operator()(z_stream_s* stream) const {
+void TextStream::EndInflating::operator()(z_stream* stream) const {
   inflateEnd(stream);
   delete stream;
 }
@@ -93,7 +91,7 @@ void TextStream::detect_encoding() {
     encoding_ = Encoding::Utf16Little;
   } else if (start.starts_with("\xFE\xFF") || looks_like_utf16(start, 0)) {
     encoding_ = Encoding::Utf16Big;
-  } else if (start.find('\0') != start.npos) {
+  } else if (std::ranges::count(start, '\0') * 1000 > std::ssize(start)) {
     other_content_ = "binary";
   }
   for (const std::string_view mark : {"\xEF\xBB\xBF", "\xFF\xFE", "\xFE\xFF"}) {

@@ -1,13 +1,13 @@
 #pragma once
 
+#include <zlib.h>
+
 #include <cstdint>
 #include <memory>
 #include <string>
 #include <string_view>
 
 #include "base/file.h"
-
-struct z_stream_s;
 
 namespace hearth::train {
 
@@ -34,7 +34,7 @@ class TextStream {
  private:
   enum class Encoding { Utf8, Utf16Little, Utf16Big };
   struct EndInflating {
-    void operator()(z_stream_s* stream) const;
+    void operator()(z_stream* stream) const;
   };
 
   bool read_stored(std::string& bytes);
@@ -45,7 +45,7 @@ class TextStream {
 
   MappedFile file_;
   uint64_t position_ = 0;
-  std::unique_ptr<z_stream_s, EndInflating> gzip_;
+  std::unique_ptr<z_stream, EndInflating> gzip_;
   std::string compressed_;
   bool inside_member_ = false;
   std::string raw_;  // read, but not yet decoded

@@ -209,7 +209,10 @@ void tokenize_data(const DataFiles& files, const DataSettings& settings,
   tokenization.write(Split::Validation, tokenizer);
   if (writer.tokens(Split::Validation) > 0) return;
   if (!settings.validation.empty()) fail("{} holds no text; check the path", settings.validation);
-  fail("{} is too short to hold a part out for validation; give more data", settings.source);
+  fail(
+      "{} is too short to hold a part out, or is one document; give more data, or other data for "
+      "validation",
+      settings.source);
 }
 
 }  // namespace hearth::train

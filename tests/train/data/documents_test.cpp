@@ -84,6 +84,8 @@ TEST_F(Documents, AFewInvalidBytesAreCountedAndManyAreRefused) {
 TEST_F(Documents, WhatIsNotTextIsNamed) {
   EXPECT_ERROR(open(folder.write("a.zst", "\x28\xB5\x2F\xFDxx")), "a.zst is compressed with zstd");
   EXPECT_ERROR(open(folder.write("b.txt", token_file({1, 400, 9, 2}))), "b.txt is binary");
+  const std::string stray = '\0' + std::string(2000, 'x');
+  EXPECT_EQ(join(documents(folder.write("stray.txt", stray)), ""), stray);
   EXPECT_ERROR(open(folder.write("c.txt", "\n \n")), "c.txt holds no text");
   EXPECT_ERROR(open(folder.write("d.txt", "")), "d.txt holds no text");
   std::string packed = gzipped(prose(300));

@@ -84,7 +84,8 @@ TEST_F(TrainingTokenizer, StopsWhenNoPairIsLeftAndReadsOnlyTheStartOfADocument) 
 
 // The entries of Debian's dict-gcide, in the order of their offsets.
 std::vector<std::string> gcide_entries(const fs::path& dictionary) {
-  std::string text(39'952'321, 0);
+  std::string text;
+  text.resize(39'952'321);
   gzFile file = gzopen((dictionary / "gcide.dict.dz").c_str(), "rb");
   gzread(file, text.data(), text.size());
   gzclose(file);
