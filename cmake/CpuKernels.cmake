@@ -8,6 +8,7 @@ target_compile_options(cpu_driver PRIVATE -O3)
 target_sources(hearth_compute PRIVATE $<TARGET_OBJECTS:cpu_driver>)
 
 file(GLOB kernel_sources CONFIGURE_DEPENDS src/compute/cpu/kernels/*.cpp)
+file(GLOB training_kernel_sources CONFIGURE_DEPENDS src/train/backend/cpu/kernels/*.cpp)
 set(cpu_features "")
 if(EXISTS /proc/cpuinfo)
   file(STRINGS /proc/cpuinfo cpu_features REGEX "^(flags|Features)" LIMIT_COUNT 1)
@@ -19,17 +20,21 @@ function(add_kernels isa register_bytes feature)
     return()
   endif()
   add_library(kernels_${isa} OBJECT ${kernel_sources})
-  target_include_directories(kernels_${isa} PRIVATE src)
-  target_compile_definitions(kernels_${isa} PRIVATE HEARTH_ISA=${isa}
-                                                    HEARTH_REGISTER_BYTES=${register_bytes})
-  target_compile_options(kernels_${isa} PRIVATE -O2 -fno-math-errno -fno-exceptions ${ARGN})
-  if(HEARTH_SANITIZE)
-    # Unrolled, with a check at every access, the kernels take many minutes to compile.
-    target_compile_options(kernels_${isa} PRIVATE -Og -fno-inline
-                                                  -fno-sanitize-address-use-after-scope)
-  endif()
+  add_library(training_kernels_${isa} OBJECT ${training_kernel_sources})
+  foreach(target kernels_${isa} training_kernels_${isa})
+    target_include_directories(${target} PRIVATE src)
+    target_compile_definitions(${target} PRIVATE HEARTH_ISA=${isa}
+                                                 HEARTH_REGISTER_BYTES=${register_bytes})
+    target_compile_options(${target} PRIVATE -O2 -fno-math-errno -fno-exceptions ${ARGN})
+    if(HEARTH_SANITIZE)
+      # Unrolled, with a check at every access, the kernels take many minutes to compile.
+      target_compile_options(${target} PRIVATE -Og -fno-inline -fno-sanitize-address-use-after-scope)
+    endif()
+  endforeach()
   target_sources(hearth_compute PRIVATE $<TARGET_OBJECTS:kernels_${isa}>)
+  target_sources(hearth_train_backend PRIVATE $<TARGET_OBJECTS:training_kernels_${isa}>)
   string(TOUPPER ${isa} name)
+  target_compile_definitions(hearth_train_backend PRIVATE HEARTH_HAS_${name})
   target_compile_definitions(cpu_driver PRIVATE HEARTH_HAS_${name})
 endfunction()
 

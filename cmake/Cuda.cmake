@@ -49,6 +49,29 @@ if(HEARTH_WERROR)
   target_compile_options(cuda_kernels PRIVATE -Werror=all-warnings)
 endif()
 
+# What both modules stand on.
+file(GLOB runtime_sources src/compute/cuda/cards.cpp src/compute/cuda/library.cpp
+                          src/compute/cuda/runtime.cpp)
+add_library(cuda_runtime OBJECT ${runtime_sources})
+target_link_libraries(cuda_runtime PUBLIC hearth_formats CUDA::cudart_static)
+
 file(GLOB cuda_sources CONFIGURE_DEPENDS src/compute/cuda/*.cpp)
+list(REMOVE_ITEM cuda_sources ${runtime_sources})
 add_library(hearth-cuda MODULE ${cuda_sources} $<TARGET_OBJECTS:cuda_kernels>)
-target_link_libraries(hearth-cuda PRIVATE hearth_formats CUDA::cudart_static)
+target_link_libraries(hearth-cuda PRIVATE cuda_runtime)
+
+# Training uses instructions that only Hopper has, so there it is built for that very chip.
+list(TRANSFORM architectures REPLACE "^90(-real|-virtual)?$" "90a-real")
+file(GLOB training_kernel_files CONFIGURE_DEPENDS src/train/backend/cuda/kernels/*.cu)
+add_library(cuda_training_kernels OBJECT ${training_kernel_files})
+target_include_directories(cuda_training_kernels PRIVATE src)
+set_target_properties(cuda_training_kernels PROPERTIES CUDA_VISIBILITY_PRESET hidden UNITY_BUILD OFF
+    CUDA_ARCHITECTURES "${architectures}" COMPILE_OPTIONS "--expt-relaxed-constexpr;-lineinfo")
+if(HEARTH_WERROR)
+  target_compile_options(cuda_training_kernels PRIVATE -Werror=all-warnings)
+endif()
+
+file(GLOB cuda_training_sources CONFIGURE_DEPENDS src/train/backend/cuda/*.cpp)
+add_library(hearth-cuda-train MODULE ${cuda_training_sources}
+                                     $<TARGET_OBJECTS:cuda_training_kernels>)
+target_link_libraries(hearth-cuda-train PRIVATE cuda_runtime)

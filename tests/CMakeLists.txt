@@ -25,9 +25,7 @@ if(NOT HEARTH_COMPUTE_ONLY)
   # It takes the engine to run a model, and the command line is tested through the program itself.
   target_link_libraries(test_models PRIVATE hearth_engine)
   target_sources(test_train_data PRIVATE hub/mock_hub.cpp hub/mock_server.cpp)
-  if(TARGET test_train_exchange)
-    target_link_libraries(test_train_exchange PRIVATE hearth_engine)
-  endif()
+  target_link_libraries(test_train_exchange PRIVATE hearth_engine)
   add_dependencies(test_cli hearth)
   target_compile_definitions(test_cli PRIVATE HEARTH_PROGRAM="$<TARGET_FILE:hearth>")
 

@@ -207,4 +207,10 @@ void AtomicFile::commit() {
   }
 }
 
+void replace_file(const fs::path& path, std::string_view text) {
+  AtomicFile file(path);
+  file.write(text);
+  file.commit();
+}
+
 }  // namespace hearth

@@ -88,4 +88,7 @@ class AtomicFile {
   int descriptor_ = -1;
 };
 
+/// Writes a whole file in that way.
+void replace_file(const fs::path& path, std::string_view text);
+
 }  // namespace hearth

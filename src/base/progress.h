@@ -21,6 +21,8 @@ class Progress {
   virtual void end() {}
   /// One line that the user should see, such as an automatic choice.
   virtual void note(std::string_view /*line*/) {}
+  /// A line that takes the place of the last such line, for a job that describes itself.
+  virtual void status(std::string_view /*line*/) {}
   virtual bool cancelled() const { return false; }
 
   void throw_if_cancelled() const {

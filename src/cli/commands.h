@@ -20,6 +20,7 @@ std::unique_ptr<Command> make_tokenize();
 std::unique_ptr<Command> make_eval();
 std::unique_ptr<Command> make_bench();
 std::unique_ptr<Command> make_convert();
+std::unique_ptr<Command> make_train();
 std::unique_ptr<Command> make_trial();
 std::unique_ptr<Command> make_selftest();
 

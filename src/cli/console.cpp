@@ -93,14 +93,10 @@ void ConsoleProgress::begin(std::string_view label, uint64_t total, Unit unit) {
 }
 
 void ConsoleProgress::update(uint64_t done) {
-  const bool terminal = is_terminal(Stream::Error);
-  const Clock::time_point now = Clock::now();
-  if (now - shown_ < (terminal ? 100ms : 5000ms)) return;
-  shown_ = now;
-  const std::string figures = describe(done, now);
-  if (!terminal) return report(fmt::format("{}: {}", label_, figures));
+  if (!is_due()) return;
+  const std::string figures = describe(done, shown_);
+  if (!is_terminal(Stream::Error)) return report(fmt::format("{}: {}", label_, figures));
 
-  // A line that wrapped could not be drawn over.
   const int width = terminal_width() - 1;
   const int cells = std::min(30, width - static_cast<int>(label_.size() + figures.size()) - 4);
   std::string line = label_ + " ";
@@ -108,7 +104,25 @@ void ConsoleProgress::update(uint64_t done) {
     const auto full = static_cast<size_t>(std::min(done, total_) * cells / total_);
     line += fmt::format("[{:<{}}] ", std::string(full, '#'), cells);
   }
-  write_error(fmt::format("\r{}\x1b[K", (line + figures).substr(0, std::max(width, 0))));
+  draw(line + figures);
+}
+
+void ConsoleProgress::status(std::string_view line) {
+  if (!is_due()) return;
+  if (is_terminal(Stream::Error)) return draw(line);
+  report(line);
+}
+
+bool ConsoleProgress::is_due() {
+  const Clock::time_point now = Clock::now();
+  if (now - shown_ < (is_terminal(Stream::Error) ? 100ms : 5000ms)) return false;
+  shown_ = now;
+  return true;
+}
+
+void ConsoleProgress::draw(std::string_view line) {
+  // A line that wrapped could not be drawn over.
+  write_error(fmt::format("\r{}\x1b[K", line.substr(0, std::max(terminal_width() - 1, 0))));
   bar_visible_ = true;
 }
 

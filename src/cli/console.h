@@ -40,11 +40,15 @@ class ConsoleProgress final : public Progress {
   void update(uint64_t done) override;
   void end() override;
   void note(std::string_view line) override;
+  void status(std::string_view line) override;
   bool cancelled() const override;
 
  private:
   using Clock = std::chrono::steady_clock;
 
+  /// Whether enough time has passed to show something new. If so, the wait starts again.
+  bool is_due();
+  void draw(std::string_view line);
   std::string describe(uint64_t done, Clock::time_point now) const;
   void erase_bar();
 

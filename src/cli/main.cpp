@@ -24,6 +24,7 @@ std::vector<NamedCommand> all_commands() {
   add("eval", make_eval, "Measure perplexity, or write logits");
   add("bench", make_bench, "Measure speed against this machine's limits");
   add("convert", make_convert, "Write a model as a GGUF file, quantized or not");
+  add("train", make_train, "Train a small language model");
   add("trial", make_trial, "Try a change to a training recipe, and keep it if it helps");
   add("selftest", make_selftest, "Check every kernel on this machine against float64");
   return commands;

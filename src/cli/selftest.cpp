@@ -12,6 +12,8 @@
 #include "cli/json_output.h"
 #include "cli/load.h"
 #include "compute/selftest/hand_off_checks.h"
+#include "train/backend/checks.h"
+#include "train/backend/reference.h"
 
 namespace hearth::cli {
 namespace {
@@ -24,8 +26,8 @@ class Selftest final : public Command {
     arguments.text("--only", only_, "Run only the checks whose names start with this");
     arguments.flag("--json", json_, "Print one JSON object");
     arguments.footer(
-        "Runs every operation, at both precisions, on the kernels that `hearth run` would use, "
-        "and\n"
+        "Runs every operation, at both precisions, on the kernels that `hearth run` and `train`\n"
+        "use, and "
         "compares each with plain float64. The error is max |difference| / max |expected| in the\n"
         "worst row. Paste the output into a bug report.\n\n"
         "Examples:\n"
@@ -35,9 +37,13 @@ class Selftest final : public Command {
 
   void run() override {
     std::vector<selftest::Check> checks = selftest::all_checks();
-    std::erase_if(checks,
-                  [&](const auto& check) { return !check.name.starts_with(only_.value_or("")); });
-    if (checks.empty())
+    std::vector<train::OperationCheck> training_checks = train::operation_checks();
+    const auto is_unwanted = [&](const auto& check) {
+      return !check.name.starts_with(only_.value_or(""));
+    };
+    std::erase_if(checks, is_unwanted);
+    std::erase_if(training_checks, is_unwanted);
+    if (checks.empty() && training_checks.empty())
       throw UsageError(fmt::format("no check's name starts with '{}'", printable(*only_)));
     const std::unique_ptr<Device> reference = open_device({.name = "reference"});
     for (const char* precision : {"full", "fast"}) {
@@ -53,6 +59,7 @@ class Selftest final : public Command {
                     processor().name, device));
 
     for (const selftest::Check& check : checks) compare(check, *reference);
+    if (!training_checks.empty()) compare_training(training_checks);
 
     const std::optional<JsonObject> hand_off = time_hand_offs(*subjects_.back().device);
 
@@ -105,19 +112,52 @@ class Selftest final : public Command {
           check.exact_prompt && subject.device->rounds_weights()
               ? selftest::results_on(reference, check, selftest::Rig::Weights::RoundedToF16)
               : exact;
-      const auto [error, fault] = outcome(check, expected, *subject.device);
-      const double tolerance = check.tolerance(subject.precision);
-      const bool passed = error <= tolerance;
-      failed_ += passed ? 0 : 1;
-      const std::string reason = fault.empty() ? fmt::format("limit {:.0e}", tolerance) : fault;
-      line += fmt::format("  {} {:7.1e} {}", subject.label, error,
-                          passed ? "ok" : fmt::format("FAILED ({})", reason));
-      JsonObject& result = results_.emplace_back();
-      result.add("name", check.name).add("precision", subject.label).add("error", error);
-      result.add("tolerance", tolerance).add("passed", passed);
-      if (!fault.empty()) result.add("fault", fault);
+      line += judge(check.name, subject, outcome(check, expected, *subject.device),
+                    check.tolerance(subject.precision));
     }
     say(line + "\n");
+  }
+
+  void compare_training(const std::vector<train::OperationCheck>& checks) {
+    std::vector<std::unique_ptr<train::Backend>> backends;
+    for (const Subject& subject : subjects_) {
+      DeviceOptions options =
+          DeviceArguments{device_.name, subject.label, device_.threads}.options();
+      if (subject.device->description().starts_with("cuda")) options.name = "cuda";
+      Progress silent;
+      try {
+        backends.push_back(train::open_backend(options, silent));
+      } catch (const Error& error) {
+        if (only_) throw;
+        return report(fmt::format("training's kernels are not checked: {}", error.what()));
+      }
+    }
+    const std::unique_ptr<train::Backend> reference = train::make_reference_backend();
+    for (const train::OperationCheck& check : checks) {
+      const train::CheckResults expected = results_on(*reference, check);
+      std::string line = fmt::format("{:<40}", check.name);
+      for (size_t i = 0; i < subjects_.size(); ++i) {
+        line += judge(check.name, subjects_[i],
+                      {train::worst_error(expected, results_on(*backends[i], check))},
+                      error_limit(*backends[i], subjects_[i].precision));
+      }
+      say(line + "\n");
+    }
+  }
+
+  /// Notes a result, and returns its part of the line.
+  std::string judge(const std::string& name, const Subject& subject, const Outcome& found,
+                    double tolerance) {
+    const bool passed = found.error <= tolerance;
+    failed_ += passed ? 0 : 1;
+    JsonObject& result = results_.emplace_back();
+    result.add("name", name).add("precision", subject.label).add("error", found.error);
+    result.add("tolerance", tolerance).add("passed", passed);
+    if (!found.fault.empty()) result.add("fault", found.fault);
+    const std::string reason =
+        found.fault.empty() ? fmt::format("limit {:.2g}", tolerance) : found.fault;
+    return fmt::format("  {} {:7.1e} {}", subject.label, found.error,
+                       passed ? "ok" : fmt::format("FAILED ({})", reason));
   }
 
   std::optional<JsonObject> time_hand_offs(Device& device) const {

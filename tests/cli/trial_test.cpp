@@ -1,3 +1,6 @@
+#include <algorithm>
+
+#include "base/file.h"
 #include "base/file_lock.h"
 #include "cli/program.h"
 
@@ -54,6 +57,27 @@ TEST_F(TrialCommand, RefusesAWrongCallBeforeItTrains) {
   FileLock other_trial(path("night/series.lock"));
   ASSERT_TRUE(other_trial.try_lock());
   expect_failure(hearth({"trial", series, "-m", "idea"}), {"another trial is running"});
+}
+
+TEST_F(TrialCommand, RunsASeriesOnTheRealTrainer) {
+  std::string text;
+  for (int i = 0; i < 4000; ++i) text += fmt::format("{} and one make {}.\n\n", i, i + 1);
+  EXPECT_THAT(output_of({"trial",     series,
+                         "--data",    home.write("sums.txt", text),
+                         "--steps",   "8",
+                         "--device",  "cpu",
+                         "--threads", "1",
+                         "--set",     "model.depth=1",
+                         "--set",     "model.context=32",
+                         "--set",     "data.vocabulary=320",
+                         "--set",     "batch.step_tokens=128",
+                         "--set",     "evaluation.tokens=256"}),
+              HasSubstr("seeds:            3\n"));
+  EXPECT_THAT(output_of({"trial", series, "-m", "deeper", "--set", "model.depth=2"}),
+              HasSubstr("model.depth=2"));
+  expect_failure(hearth({"trial", series, "-m", "slip", "--set", "model.dept=2"}), {"model.dept"},
+                 2);
+  EXPECT_EQ(std::ranges::count(read_file(path("night/results.tsv"), 1000), '\n'), 3);
 }
 
 }  // namespace

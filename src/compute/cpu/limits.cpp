@@ -42,12 +42,12 @@ double read_bandwidth(const Kernels& kernels, ThreadPool& pool) {
   return best * piece;
 }
 
+}  // namespace
+
 double multiply_adds(const Kernels& kernels, ThreadPool& pool, Form form) {
   const int rounds = 30'000 * pool.threads();
   return kernels.spin(form, rounds) * best_rate(pool, [&](int) { kernels.spin(form, rounds); });
 }
-
-}  // namespace
 
 HardwareLimits measure_limits(const Kernels& kernels, ThreadPool& pool) {
   return {read_bandwidth(kernels, pool), multiply_adds(kernels, pool, Form::Quantized),

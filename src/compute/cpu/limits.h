@@ -8,5 +8,7 @@ namespace hearth::cpu {
 
 /// The best of several tries, on all of the pool's threads.
 HardwareLimits measure_limits(const Kernels& kernels, ThreadPool& pool);
+/// One of those limits alone.
+double multiply_adds(const Kernels& kernels, ThreadPool& pool, Form form);
 
 }  // namespace hearth::cpu

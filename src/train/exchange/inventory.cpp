@@ -70,7 +70,7 @@ void Inventory::check_all_taken() const {
 }
 
 void Inventory::refuse(std::string_view problem) const {
-  fail("cannot write {}: {}", target_, problem);
+  throw UnfitModel(fmt::format("cannot write {}: {}", target_, problem));
 }
 
 void Inventory::refuse_as_edited(std::string_view problem) const {

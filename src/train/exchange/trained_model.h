@@ -3,6 +3,8 @@
 #include <string>
 #include <vector>
 
+#include "base/error.h"
+
 // A model in main memory, as it passes between the trainer and other programs' files.
 
 namespace hearth::train {
@@ -33,6 +35,12 @@ struct NamedMatrix {
   int rows = 0;
   int columns = 0;
   std::vector<float> values;
+};
+
+/// A model that a file's format cannot hold.
+class UnfitModel : public Error {
+ public:
+  using Error::Error;
 };
 
 struct TrainedModel {

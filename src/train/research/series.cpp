@@ -19,12 +19,6 @@ template <class... Args>
   throw TrialRefused(fmt::format(format, std::forward<Args>(args)...));
 }
 
-void replace_file(const fs::path& path, std::string_view text) {
-  AtomicFile file(path);
-  file.write(text);
-  file.commit();
-}
-
 /// A night's checkpoints would fill the disk. A run's recipe, result and plot are small.
 void remove_large_files(const fs::path& folder) {
   std::error_code ignored;

@@ -41,19 +41,20 @@ HEARTH_INLINE void transpose_registers(IntRegister (&rows)[register_lanes]) {
 
 /// Turns one vector from each of 16 rows into one vector in each of 16 columns.
 [[gnu::flatten, gnu::noinline]] inline void transpose(const void* rows, size_t row_bytes,
-                                                      void* columns) {
+                                                      void* columns,
+                                                      size_t column_bytes = sizeof(Column<Ints>)) {
   for (int down = 0; down < parts; ++down) {
     for (int across = 0; across < parts; ++across) {
       IntRegister block[register_lanes];
       const char* from = static_cast<const char*>(rows) + down * register_lanes * row_bytes +
                          across * register_bytes;
-      char* to = static_cast<char*>(columns) + across * register_lanes * sizeof(Column<Ints>) +
+      char* to = static_cast<char*>(columns) + across * register_lanes * column_bytes +
                  down * register_bytes;
       HEARTH_UNROLL for (int i = 0; i < register_lanes; ++i) block[i] =
           read<IntRegister>(from + i * row_bytes);
       transpose_registers(block);
       HEARTH_UNROLL for (int i = 0; i < register_lanes; ++i) {
-        std::memcpy(to + i * sizeof(Column<Ints>), &block[i], register_bytes);
+        std::memcpy(to + i * column_bytes, &block[i], register_bytes);
       }
     }
   }

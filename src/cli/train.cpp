@@ -1,0 +1,201 @@
+#include "base/machine.h"
+#include "base/stopwatch.h"
+#include "base/strings.h"
+#include "cli/commands.h"
+#include "cli/console.h"
+#include "cli/json_output.h"
+#include "cli/trained_files.h"
+#include "train/recipes/built_in.h"
+#include "train/run/gradient_check.h"
+#include "train/run/trainer.h"
+
+namespace hearth::cli {
+namespace {
+
+class Train final : public Command {
+ public:
+  void declare(Arguments& arguments) override {
+    arguments.text(
+        "DATA", data_,
+        "Text, JSON Lines, Parquet or uint16 tokens: a file, a folder, or a data set's hub name");
+    arguments.text("--out", out_, "A folder for the checkpoint, the model and the results");
+    arguments.text("--recipe", recipe_, "autoresearch (the default), stories110m, or a TOML file");
+    arguments.number("--budget", budget_, 1e-3, 1e9, "Seconds to train for (default: 300)");
+    arguments.integer("--steps", steps_, 0, INT32_MAX,
+                      "Steps to train for instead, which makes a run repeatable");
+    arguments.integer("--seed", seed_, 0, INT32_MAX,
+                      "Of the first weights and the order of the data (default: 42)");
+    arguments.texts("--set", changes_,
+                    "Change a setting, as in model.depth=4; may be given several times");
+    arguments.text("--from", from_,
+                   "Start from a llama2.c or maderix/ANE checkpoint, with the stories110m recipe");
+    arguments.flag("--resume", resumes_, "Go on from the checkpoint in --out");
+    arguments.flag("--no-export", skips_export_, "Write no GGUF and no sample");
+    arguments.flag("--show-recipe", shows_recipe_, "Only print the recipe's settings, as TOML");
+    arguments.flag("--check-gradients", checks_gradients_,
+                   "Only test the model's gradients against finite differences");
+    arguments.flag("--dump-rows", dumps_rows_,
+                   "Only write the run's rows of tokens to --out, as .npy files");
+    arguments.flag("--json", json_, "Print one JSON object");
+    device_.declare(arguments);
+    arguments.footer(
+        "The model and the batch are scaled to the device. Ctrl-C saves a checkpoint.\n\n"
+        "Examples:\n"
+        "  hearth train book.txt --out run && hearth run run/model.gguf \"Once upon\"\n"
+        "  hearth train karpathy/climbmix-400b-shuffle --out run --set muon.rate=0.02\n"
+        "  hearth train tokens.bin --out run --recipe stories110m --steps 1000");
+  }
+
+  void run() override {
+    if (budget_ && steps_) throw UsageError("give either --budget or --steps");
+    try {
+      if (shows_recipe_) return show_recipe();
+      if (checks_gradients_) return check_gradients();
+      if (!data_ || !out_)
+        throw UsageError("train needs DATA and --out DIR; see `hearth train --help`");
+      train();
+    } catch (const train::SettingError& error) {
+      throw UsageError(error.what());
+    }
+  }
+
+ private:
+  /// Without --recipe, a run that is resumed starts from its own.
+  train::Settings settings(const std::optional<train::SavedRun>& saved = {}) const {
+    train::Settings chosen =
+        saved && !recipe_
+            ? train::Settings::parse(saved->state.recipe, "the checkpoint's recipe")
+            : train::Settings::open(recipe_.value_or(from_ ? "stories110m" : "autoresearch"));
+    if (from_ && !chosen.has("init.from")) throw UsageError("--from needs the stories110m recipe");
+    if (from_) chosen.set("init.from", *from_);
+    if (budget_) chosen.set("run.budget", fmt::format("{}", *budget_));
+    if (budget_) chosen.set("run.steps", "auto");
+    if (steps_) chosen.set("run.steps", *steps_);
+    if (seed_) chosen.set("run.seed", *seed_);
+    for (const std::string_view change : changes_) {
+      const size_t equals = change.find('=');
+      if (equals == std::string_view::npos)
+        throw UsageError(fmt::format("--set takes KEY=VALUE, not '{}'", printable(change)));
+      chosen.set(trim_ascii(change.substr(0, equals)), change.substr(equals + 1));
+    }
+    return chosen;
+  }
+
+  /// A built-in recipe that is not changed is shown with its comments.
+  void show_recipe() const {
+    const train::Settings chosen = settings();
+    for (const auto& [name, text] : train::built_in_recipes()) {
+      if (train::Settings::parse(text, name).toml() == chosen.toml()) return print(text);
+    }
+    print(chosen.toml());
+  }
+
+  void check_gradients() const {
+    ConsoleProgress progress;
+    DeviceOptions options = device_.options();
+    options.precision = Precision::Full;
+    const auto backend = train::open_backend(options, progress);
+    std::string table = fmt::format("{:<28}{:<22}{}\n", "error of the gradient of",
+                                    "from differences", "on " + backend->description());
+    std::vector<JsonObject> rows;
+    int failed = 0;
+    for (const train::GradientCheck& check :
+         train::check_gradients(settings(), *backend, progress)) {
+      failed += check.passed() ? 0 : 1;
+      table += fmt::format("{:<28}{:<22.1e}{:<10.1e}{}\n", check.name, check.difference_error,
+                           check.device_error,
+                           check.passed()  ? "ok"
+                           : check.is_used ? "FAILED"
+                                           : "FAILED (the loss does not depend on it)");
+      rows.emplace_back()
+          .add("name", check.name)
+          .add("difference_error", check.difference_error)
+          .add("device_error", check.device_error)
+          .add("passed", check.passed());
+    }
+    print(json_ ? JsonObject()
+                          .add("device", backend->description())
+                          .add("failed", failed)
+                          .add("checks", rows)
+                          .str() +
+                      "\n"
+                : fmt::format("{}\n{} passed, {} failed\n", table, rows.size() - failed, failed));
+    if (failed > 0)
+      fail(
+          "{} gradients are wrong or missing; check the edit to the model, and run `hearth "
+          "selftest`",
+          failed);
+  }
+
+  void train() const {
+    const Stopwatch watch;
+    ConsoleProgress progress;
+    if (!resumes_) settings();  // a slip should leave no folder behind
+    const train::RunFolder folder(*out_, resumes_);
+    std::optional<train::SavedRun> saved;
+    if (resumes_ && fs::exists(folder.checkpoint()))
+      saved = train::read_checkpoint(folder.checkpoint());
+    if (resumes_ && !saved)
+      progress.note(
+          fmt::format("{} has no checkpoint, so the run starts from its first step", *out_));
+    train::Settings chosen = settings(saved);
+
+    std::unique_ptr<train::Backend> backend = train::open_backend(device_.options(), progress);
+    const auto threads = static_cast<int>(device_.threads.value_or(usable_cores()));
+    train::Preparation preparation(std::move(chosen), *data_, threads, *backend, std::move(saved),
+                                   progress);
+    if (dumps_rows_) return dump_rows(preparation, folder.path());
+
+    std::optional<train::Trainer> trainer(
+        std::in_place, preparation, *backend, folder, [&] { return watch.seconds(); }, progress);
+    train::Outcome outcome = trainer->run();
+    replace_file(folder.result(), outcome.json());  // so that a fault in the export loses no score
+    if (outcome.status == train::Outcome::Status::Ok && !skips_export_) {
+      const train::TrainedModel model = trainer->trained_model();
+      const train::Probe probe = trainer->probe();
+      trainer.reset();
+      backend.reset();
+      export_model(model, preparation.corpus->tokenizer(), probe, folder, device_, outcome,
+                   progress);
+      outcome.total_seconds = watch.seconds();
+      replace_file(folder.result(), outcome.json());
+    }
+    conclude(outcome, folder);
+  }
+
+  void conclude(const train::Outcome& outcome, const train::RunFolder& folder) const {
+    if (json_) print(outcome.json());
+    if (outcome.status == train::Outcome::Status::Interrupted)
+      fail("interrupted after {} steps, which are saved; add --resume to go on", outcome.steps);
+    if (outcome.status == train::Outcome::Status::Diverged) {
+      fail(
+          "the run diverged after {} steps: its loss is not finite, or is above 100. {}; lower the "
+          "learning rates",
+          outcome.steps,
+          fs::exists(folder.checkpoint()) ? "The last good checkpoint is kept"
+                                          : "It had no checkpoint yet");
+    }
+    if (json_) return;
+    if (outcome.sample)
+      report(fmt::format("a sample: {}", printable(trim_ascii(*outcome.sample), 1000)));
+    if (!outcome.score->bpb)
+      report("val_bpb needs the tokens' lengths; name their tokenizer in data.tokenizer");
+    print(outcome.summary());
+  }
+
+  std::optional<std::string> data_, out_, recipe_, from_;
+  std::optional<double> budget_;
+  std::optional<int64_t> steps_, seed_;
+  std::vector<std::string> changes_;
+  DeviceArguments device_;
+  bool resumes_ = false, skips_export_ = false, json_ = false;
+  bool shows_recipe_ = false, checks_gradients_ = false, dumps_rows_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> make_train() {
+  return std::make_unique<Train>();
+}
+
+}  // namespace hearth::cli

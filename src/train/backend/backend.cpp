@@ -1,0 +1,85 @@
+#include "train/backend/backend.h"
+
+#include <algorithm>
+
+#include "base/machine.h"
+#include "base/module.h"
+#include "base/system.h"
+#include "base/version.h"
+#include "formats/half.h"
+#include "train/backend/cpu/backend.h"
+#include "train/backend/cuda/module.h"
+#include "train/backend/reference.h"
+
+namespace hearth::train {
+namespace {
+
+template <class Stored>
+void write_as(Backend& backend, const Matrix& to, std::span<const float> values, auto convert) {
+  std::vector<Stored> stored(values.size());
+  std::ranges::transform(values, stored.begin(), convert);
+  backend.write(to.address, std::as_bytes(std::span(stored)));
+}
+
+template <class Stored>
+std::vector<Stored> read_as(Backend& backend, const Matrix& from) {
+  std::vector<Stored> stored(from.size());
+  backend.read(from.address, std::as_writable_bytes(std::span(stored)));
+  return stored;
+}
+
+std::unique_ptr<Backend> open_gpu(const DeviceOptions& options) {
+  const auto module = find_module(gpu_module_name);
+  if (!module) {
+    fail(
+        "this build of Hearth cannot train on a GPU; install NVIDIA's CUDA toolkit 12 or later and "
+        "run scripts/build, or use --device cpu");
+  }
+  auto* open = reinterpret_cast<GpuEntry*>(load_function(*module, gpu_entry_name));
+  return std::unique_ptr<Backend>(open(std::string(version()).c_str(), options));
+}
+
+}  // namespace
+
+void upload(Backend& backend, const Matrix& to, std::span<const float> values) {
+  if (to.item == Item::Index) return write_as<int32_t>(backend, to, values, std::identity());
+  if (to.item_bytes == 2) return write_as<uint16_t>(backend, to, values, float_to_bf16);
+  if (to.item_bytes == 8) return write_as<double>(backend, to, values, std::identity());
+  backend.write(to.address, std::as_bytes(values));
+}
+
+std::vector<float> download(Backend& backend, const Matrix& from) {
+  if (from.item_bytes == 4) return read_as<float>(backend, from);
+  const std::vector<double> wide = download_doubles(backend, from);
+  return {wide.begin(), wide.end()};
+}
+
+std::vector<double> download_doubles(Backend& backend, const Matrix& from) {
+  if (from.item_bytes == 8) return read_as<double>(backend, from);
+  std::vector<double> wide(from.size());
+  if (from.item_bytes == 2) {
+    std::ranges::transform(read_as<uint16_t>(backend, from), wide.begin(), bf16_to_float);
+  } else {
+    std::ranges::copy(read_as<float>(backend, from), wide.begin());
+  }
+  return wide;
+}
+
+std::unique_ptr<Backend> open_backend(const DeviceOptions& options, Progress& progress) {
+  if (options.name == "reference") return make_reference_backend();
+  if (options.name == "cuda") return open_gpu(options);
+  if (options.name != "auto" && options.name != "cpu") {
+    fail("this build of Hearth has no {} back end; use --device cpu", options.name);
+  }
+  if (options.name == "auto" && auto_tries_gpus()) {
+    try {
+      return open_gpu(options);
+    } catch (const Error& error) {
+      progress.note(fmt::format("using the CPU: {}", error.what()));
+    }
+  }
+  return make_cpu_backend(environment("HEARTH_ISA"), options.precision,
+                          options.threads > 0 ? options.threads : usable_cores());
+}
+
+}  // namespace hearth::train

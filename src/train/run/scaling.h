@@ -1,0 +1,22 @@
+#pragma once
+
+#include "train/models/model.h"
+
+namespace hearth::train {
+
+struct Demand {
+  uint64_t bytes = 0;
+  /// As autoresearch counts them for MFU: 6 a weight of a product, and 12 for each item of the keys
+  /// in a query's whole window.
+  double flops_per_token = 0;
+};
+
+/// What a step would take of this back end, found by a dry run, so it holds for an edited model
+/// too.
+Demand find_demand(const Backend& backend, const Model& model, int micro_rows);
+
+/// Resolves the "auto" of the depth, the context and the batch, for five minutes on this device.
+/// Throws if the run would not fit in its memory.
+void scale_to_device(Settings& settings, const Backend& backend, int vocabulary);
+
+}  // namespace hearth::train
