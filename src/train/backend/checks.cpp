@@ -1,6 +1,7 @@
 #include "train/backend/checks.h"
 
 #include <cmath>
+#include <optional>
 
 #include "base/arithmetic.h"
 #include "compute/random.h"
@@ -75,46 +76,52 @@ void check_finishes(Bench& b, int m, int n, int k) {
                 .saved = b.matrix(m, n, Item::Activation, 0, 4)});
 }
 
-void check_heads(Bench& b, const Heads& heads, Pairing pairing) {
-  const int rows = 3 * heads.context, width = heads.value_column(heads.keys);
+/// As autoresearch does it if the pairs are halves, and else as Llama does.
+PrepareHeads preparation_for(Bench& b, const Heads& heads, int rows, Pairing pairing) {
+  const bool by_halves = pairing == Pairing::Halves;
   std::vector<float> cosines, sines;
   for (int i = 0; i < heads.context * heads.size; ++i) {
-    const bool by_halves = pairing == Pairing::Halves;
     const int pair = by_halves ? i / heads.size * heads.size + i % (heads.size / 2) : i / 2;
     const bool is_first = by_halves ? i % heads.size < heads.size / 2 : i % 2 == 0;
     cosines.push_back(std::cos(static_cast<float>(pair)));
     sines.push_back(std::sin(static_cast<float>(is_first ? -pair : pair)));
   }
-  PrepareHeads op{heads, b.matrix(rows, width), b.given(heads.context, heads.size, f32, cosines),
+  PrepareHeads op{heads,
+                  b.matrix(rows, heads.value_column(heads.keys), Item::Activation, -2.5, 2.5),
+                  b.given(heads.context, heads.size, f32, cosines),
                   b.given(heads.context, heads.size, f32, sines), pairing};
-  const Matrix d_gates = b.matrix(rows, heads.keys, f32);
-  if (pairing == Pairing::Halves) {
-    op.inverse_rms = b.matrix(rows, heads.queries + heads.keys, f32);
-    op.epsilon = 0.01F;
-    op.table = b.matrix(20, heads.keys * heads.size);
-    op.tokens = b.tokens(rows, 20).tokens;
-    op.gate_input = b.matrix(rows, 64);
-    op.gate_weights = b.matrix(heads.keys, 48, f32);
-    op.gates = b.matrix(rows, heads.keys, f32);
-  }
+  if (!by_halves) return op;
+  op.inverse_rms = b.matrix(rows, heads.queries + heads.keys, f32, 0.5, 2);
+  op.epsilon = 0.01F;
+  op.table = b.matrix(20, heads.keys * heads.size);
+  op.tokens = b.tokens(rows, 20).tokens;
+  op.gate_input = b.matrix(rows, 64);
+  op.gate_weights = b.matrix(heads.keys, 48, f32);
+  op.gates = b.matrix(rows, heads.keys, f32, 0, 2);
+  return op;
+}
+
+void check_heads(Bench& b, const Heads& heads, Pairing pairing) {
+  const int rows = 3 * heads.context;
+  const PrepareHeads op = preparation_for(b, heads, rows, pairing);
   b.run(op);
-  b.run(PrepareHeadsBackward{op, b.matrix(rows, width), d_gates});
-  if (op.table)
-    b.run(GateBackward{op.gate_input, op.gate_weights, d_gates, b.matrix(rows, 64),
-                       b.matrix(heads.keys, 48, f32)});
+  if (!op.table) return;
+  b.run(GateBackward{op.gate_input, op.gate_weights, b.matrix(rows, heads.keys, f32),
+                     b.matrix(rows, 64), b.matrix(heads.keys, 48, f32)});
 }
 
 /// Scores are spread widely, so that one key too many or too few at a window's edge shows.
-void check_attention(Bench& b, const Heads& heads, int sequences, int window) {
+void check_attention(Bench& b, const Heads& heads, int sequences, int window,
+                     std::optional<Pairing> pairing) {
   const int rows = sequences * heads.context, width = heads.queries * heads.size;
-  const auto qkv = [&] {
-    return b.matrix(rows, heads.value_column(heads.keys), Item::Activation, -2.5, 2.5);
-  };
+  PrepareHeads prepare = preparation_for(b, heads, rows, pairing.value_or(Pairing::Neighbours));
+  if (!pairing) prepare.cosines = prepare.sines = {};
   const Attend op{
-      heads, window, qkv(), b.matrix(rows, width),
+      heads, window, prepare.qkv, b.matrix(rows, width),
       b.scratch(sequences * heads.queries, round_up(heads.context, Attend::context_unit), f32)};
   b.run(op);
-  b.run(AttendBackward{op, b.matrix(rows, width), qkv()});
+  b.run(AttendBackward{prepare, op, b.matrix(rows, width), b.matrix(rows, op.qkv.columns),
+                       b.matrix(rows, heads.keys, f32)});
 }
 
 void check_loss(Bench& b, int vocabulary, float cap) {
@@ -234,12 +241,13 @@ std::vector<OperationCheck> operation_checks() {
   add("heads of 32", check_heads, Heads{3, 1, 32, 50}, Pairing::Halves);
   add("heads of 64, paired", check_heads, Heads{12, 6, 64, 9}, Pairing::Neighbours);
   add("heads of 128", check_heads, Heads{6, 3, 128, 9}, Pairing::Halves);
-  add("attention, 32", check_attention, Heads{4, 2, 32, 70}, 2, 20);
-  add("attention, 64, whole", check_attention, Heads{2, 2, 64, 256}, 1, 256);
-  add("attention, 64, narrow window", check_attention, Heads{3, 1, 64, 300}, 2, 5);
-  add("attention, 128, short", check_attention, Heads{2, 2, 128, 24}, 3, 24);
-  add("attention, 128, window", check_attention, Heads{2, 1, 128, 450}, 1, 256);
-  add("attention, 128, long batch", check_attention, Heads{2, 2, 128, 130}, 70, 3);
+  add("attention, 32", check_attention, Heads{4, 2, 32, 70}, 2, 20, Pairing::Halves);
+  add("attention, 64, whole", check_attention, Heads{2, 2, 64, 256}, 1, 256, Pairing::Neighbours);
+  add("attention, 64, narrow window", check_attention, Heads{3, 1, 64, 300}, 2, 5, Pairing::Halves);
+  add("attention, 128, short", check_attention, Heads{2, 2, 128, 24}, 3, 24, std::nullopt);
+  add("attention, 128, window", check_attention, Heads{2, 1, 128, 450}, 1, 256, Pairing::Halves);
+  add("attention, 128, long batch", check_attention, Heads{2, 2, 128, 130}, 70, 3,
+      Pairing::Neighbours);
   add("loss, capped", check_loss, 4200, 15.0F);
   add("loss, ragged", check_loss, 301, 0.0F);
   add("AdamW", check_adam);

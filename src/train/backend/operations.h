@@ -150,13 +150,6 @@ struct PrepareHeads {
   Matrix gates;         // a result, Float [tokens, keys]
 };
 
-/// In place. The table and the gate's inputs are left to EmbedBackward and GateBackward.
-struct PrepareHeadsBackward {
-  PrepareHeads forward;
-  Matrix d_qkv;
-  Matrix d_gates;  // Float, before the sigmoid
-};
-
 struct GateBackward {
   Matrix input, weights, d_gates;
   Matrix d_input;  // is added to
@@ -174,9 +167,13 @@ struct Attend {
   Matrix log_sums;
 };
 
+/// Goes back through both. The table and the gate's inputs are left to EmbedBackward and
+/// GateBackward.
 struct AttendBackward {
+  PrepareHeads prepare;
   Attend forward;
   Matrix d_out, d_qkv;
+  Matrix d_gates;  // Float, before the sigmoid
 };
 
 /// Adds the loss of each row with a target that is not negative to `total`. The logits become the
@@ -224,9 +221,9 @@ struct MuonStep {
   float rate = 0, decay = 0, beta2 = 0;
 };
 
-using Operation = std::variant<Clear, Narrow, Add, Embed, EmbedBackward, Norm, NormBackward,
-                               Activate, ActivateBackward, Product, PrepareHeads,
-                               PrepareHeadsBackward, GateBackward, Attend, AttendBackward,
-                               CrossEntropy, SumSquares, AdamStep, MuonDirection, MuonStep>;
+using Operation =
+    std::variant<Clear, Narrow, Add, Embed, EmbedBackward, Norm, NormBackward, Activate,
+                 ActivateBackward, Product, PrepareHeads, GateBackward, Attend, AttendBackward,
+                 CrossEntropy, SumSquares, AdamStep, MuonDirection, MuonStep>;
 
 }  // namespace hearth::train

@@ -195,8 +195,8 @@ void run(const PrepareHeads& op) {
   }
 }
 
-void run(const PrepareHeadsBackward& backward) {
-  const PrepareHeads& op = backward.forward;
+void prepare_backward(const AttendBackward& backward) {
+  const PrepareHeads& op = backward.prepare;
   const int size = op.heads.size;
   for (int r = 0; r < op.qkv.rows; ++r) {
     const int t = r % op.heads.context;
@@ -278,6 +278,7 @@ void run(const AttendBackward& backward) {
       at(backward.d_qkv, j, value + i) += p * d_out[i];
     }
   });
+  prepare_backward(backward);
 }
 
 void run(const CrossEntropy& op) {

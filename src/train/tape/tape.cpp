@@ -213,8 +213,7 @@ Value Tape::attend(const Value& x, Parameter qkv, const Attention& attention) {
                          const Tensor& d_out) {
     const Tensor d_qkv = rows_of(qkv.rows),
                  d_gates = table ? rows_of(heads.keys, Item::Float) : Tensor();
-    run(AttendBackward{op, d_out, d_qkv});
-    run(PrepareHeadsBackward{prepare, d_qkv, d_gates});
+    run(AttendBackward{prepare, op, d_out, d_qkv, d_gates});
     project_back(x.data, *x.gradient, qkv, d_qkv);
     if (!table) return;
     run(EmbedBackward{batch_.inputs, d_qkv.strip(heads.value_column(0), table.columns), gates,

@@ -224,9 +224,6 @@ class CpuBackend final : public HostBackend {
   }
 
   void execute(const PrepareHeads& op) { for_rows(op.qkv.rows, kernels_.prepare_heads, op); }
-  void execute(const PrepareHeadsBackward& op) {
-    for_rows(op.d_qkv.rows, kernels_.prepare_heads_backward, op);
-  }
 
   void execute(const GateBackward& op) {
     const auto kernel = [&](Range rows, float* own, int) { kernels_.gate_backward(op, rows, own); };
@@ -245,7 +242,10 @@ class CpuBackend final : public HostBackend {
   }
 
   void execute(const Attend& op) { for_heads(op, kernels_.attend, op); }
-  void execute(const AttendBackward& op) { for_heads(op.forward, kernels_.attend_backward, op); }
+  void execute(const AttendBackward& op) {
+    for_heads(op.forward, kernels_.attend_backward, op);
+    for_rows(op.d_qkv.rows, kernels_.prepare_heads_backward, op);
+  }
 
   void execute(const CrossEntropy& op) {
     const size_t width = round_up(op.logits.columns, width_unit);

@@ -59,7 +59,7 @@ struct CpuKernels {
   void (*activate)(const Activate&, Range);
   void (*activate_backward)(const ActivateBackward&, Range);
   void (*prepare_heads)(const PrepareHeads&, Range);
-  void (*prepare_heads_backward)(const PrepareHeadsBackward&, Range);
+  void (*prepare_heads_backward)(const AttendBackward&, Range);
   void (*gate_backward)(const GateBackward&, Range, float* sums);
   /// One head of keys of one sequence, with all its queries.
   void (*attend)(const Attend&, int sequence, int head, float* scratch);

@@ -41,7 +41,7 @@ class GpuBackend final : public Backend {
     const double rough = card_.multiProcessorCount * (in_bfloat16_ ? 1e12 : 2e11);
     const double known = known_peak();
     const size_t for_scratch = std::min<size_t>(free_bytes_ / 4, 1 << 30);
-    return {free_bytes_ - for_scratch, known > 0 ? known : rough, 1 << 17,
+    return {free_bytes_ - for_scratch, known > 0 ? known : rough, 1 << 18,
             static_cast<int64_t>(std::min<size_t>(free_bytes_ / 64, 1 << 28))};
   }
 

@@ -21,7 +21,6 @@ void run(Context& context, const Activate& op);
 void run(Context& context, const ActivateBackward& op);
 void run(Context& context, const Product& op);
 void run(Context& context, const PrepareHeads& op);
-void run(Context& context, const PrepareHeadsBackward& op);
 void run(Context& context, const GateBackward& op);
 void run(Context& context, const Attend& op);
 void run(Context& context, const AttendBackward& op);
@@ -46,8 +45,12 @@ void multiply_and_finish(Context& context, const Product& op);
 
 /// Attention on tensor cores: bfloat16, with heads of 64 or 128.
 void attend_in_tiles(Context& context, const Attend& op);
-/// `statistics` is laid out as the log sums are, but has each with its query's out . d_out.
+/// `statistics` is scratch, laid out as the log sums are, for each with its query's out . d_out.
 void attend_in_tiles(Context& context, const AttendBackward& op, const Matrix& statistics);
+
+/// Parts of AttendBackward. On tensor cores, attention does the first by itself.
+void unprepare_queries_and_keys(Context& context, const AttendBackward& op);
+void find_gate_gradients(Context& context, const AttendBackward& op);
 
 /// The copy engine moves squares of this many rows and bfloat16 items.
 constexpr int box_side = 64;

@@ -48,8 +48,8 @@ HEARTH_INLINE void rotate(const PrepareHeads& op, int row, float sign, float* x)
   }
 }
 
-[[gnu::flatten]] void prepare_heads_backward(const PrepareHeadsBackward& backward, Range rows) {
-  const PrepareHeads& op = backward.forward;
+[[gnu::flatten]] void prepare_heads_backward(const AttendBackward& backward, Range rows) {
+  const PrepareHeads& op = backward.prepare;
   const int size = op.heads.size;
   for (int r = rows.first; r < rows.end; ++r) {
     for (int head = 0; head < op.heads.queries + op.heads.keys; ++head) {

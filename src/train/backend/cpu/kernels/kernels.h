@@ -24,7 +24,7 @@ void norm_backward(const NormBackward& op, Range rows, float* sums);
 void activate(const Activate& op, Range rows);
 void activate_backward(const ActivateBackward& op, Range rows);
 void prepare_heads(const PrepareHeads& op, Range rows);
-void prepare_heads_backward(const PrepareHeadsBackward& backward, Range rows);
+void prepare_heads_backward(const AttendBackward& backward, Range rows);
 void gate_backward(const GateBackward& op, Range rows, float* sums);
 void attend(const Attend& op, int sequence, int head, float* scratch);
 void attend_backward(const AttendBackward& backward, int sequence, int head, float* scratch);

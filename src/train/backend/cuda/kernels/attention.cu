@@ -85,24 +85,6 @@ struct BackwardJob {
   }
 };
 
-/// A warp takes a token of the padded context, so that it reads whole rows. The padding gets zeros.
-template <class T>
-__global__ void statistics_kernel(BackwardJob job) {
-  await_inputs();
-  const Attend& op = job.op.forward;
-  const int t = warp_number(), row = blockIdx.z * op.heads.context + t;
-  for (int first = 0; first < op.out.columns; first += warp_size * octet) {
-    const int column = first + lane_index() * octet, head = column / op.heads.size;
-    const bool is_token = t < op.heads.context && head < op.heads.queries;
-    const float log_sum = is_token ? row_of<float>(op.log_sums, log_row(op.heads, head))[t] : 0;
-    const float along = reduce_lanes(dot(load(row_of<T>(op.out, row) + column, is_token),
-                                         load(row_of<T>(job.op.d_out, row) + column, is_token)),
-                                     Sum(), op.heads.size / octet);
-    if (column % op.heads.size == 0 && head < op.heads.queries)
-      job.statistics_of(log_row(op.heads, head))[t] = {log_sum, along};
-  }
-}
-
 template <class T>
 __global__ void query_gradient_kernel(BackwardJob job) {
   await_inputs();
@@ -111,7 +93,10 @@ __global__ void query_gradient_kernel(BackwardJob job) {
   const int head = blockIdx.y, kv_head = head / op.heads.group(), column = head * op.heads.size;
   const Octet query = load(team.at<T>(op.qkv, team.t, column));
   const Octet d_out = load(team.at<T>(job.op.d_out, team.t, column));
-  const auto [log_sum, along] = job.statistics_of(log_row(op.heads, head))[team.t];
+  const float log_sum = row_of<float>(op.log_sums, log_row(op.heads, head))[team.t];
+  const float along = team.dot(d_out, load(team.at<T>(op.out, team.t, column)));
+  if (team.exists && team.column == 0)
+    job.statistics_of(log_row(op.heads, head))[team.t] = {log_sum, along};
   Octet d_query{};
   for (int j = max(team.warp_first - op.window, 0); j <= team.warp_last; ++j) {
     const Octet key = load(team.at<T>(op.qkv, j, op.heads.key_column(kv_head)));
@@ -164,14 +149,16 @@ void run(Context& context, const AttendBackward& backward) {
   const Attend& op = backward.forward;
   const BackwardJob job{
       backward, scratch(context, ScratchKind::Operand, op.log_sums.rows, 2 * op.log_sums.columns)};
-  cuda::LaunchShape tokens = warp_a_row(op.log_sums.columns);
-  tokens.blocks.z = op.qkv.rows / op.heads.context;
-  launch(context, HEARTH_FOR_TYPE(op.qkv, statistics_kernel), tokens, job);
-  if (suits_tensor_cores(op)) return attend_in_tiles(context, backward, job.statistics);
-  launch(context, HEARTH_FOR_TYPE(op.qkv, query_gradient_kernel), team_a_head(op, op.heads.queries),
-         job);
-  launch(context, HEARTH_FOR_TYPE(op.qkv, key_gradient_kernel), team_a_head(op, op.heads.keys),
-         job);
+  if (suits_tensor_cores(op)) {
+    attend_in_tiles(context, backward, job.statistics);
+  } else {
+    launch(context, HEARTH_FOR_TYPE(op.qkv, query_gradient_kernel),
+           team_a_head(op, op.heads.queries), job);
+    launch(context, HEARTH_FOR_TYPE(op.qkv, key_gradient_kernel), team_a_head(op, op.heads.keys),
+           job);
+    unprepare_queries_and_keys(context, backward);
+  }
+  if (backward.prepare.table) find_gate_gradients(context, backward);
 }
 
 }  // namespace hearth::train::gpu

@@ -53,7 +53,7 @@ HEARTH_DEVICE Turn start_step(Rota<stages>& rota, float (&sums)[tile_columns / 2
 
 HEARTH_DEVICE unsigned twice_root(unsigned pair) {
   float2 x = unpack_pair(pair);
-  asm("sqrt.approx.ftz.f32 %0, %0; sqrt.approx.ftz.f32 %1, %1;" : "+f"(x.x), "+f"(x.y));
+  asm volatile("sqrt.approx.ftz.f32 %0, %0; sqrt.approx.ftz.f32 %1, %1;" : "+f"(x.x), "+f"(x.y));
   return pack_pair(2 * x.x, 2 * x.y);
 }
 
@@ -74,10 +74,8 @@ HEARTH_DEVICE void compute_tile(const FinishJob& job, Rota<stages>& rota, int ro
     return reinterpret_cast<uint4*>(row_of<Bf16>(x, row_at(i)) + column_at(i));
   };
 
-  float sums[tile_columns / 2];
-  Turn last = start_step<Backward>(rota, sums, false);
   // These arrive, and their roots are taken, while the tensor cores work.
-  unsigned slopes[Backward ? 4 * octets : 1];
+  [[maybe_unused]] unsigned slopes[4 * octets];
   if constexpr (Backward) {
     HEARTH_UNROLL for (int i = 0; i < octets; ++i) {
       const uint4 saved = exists(i) ? __ldcs(place(job.saved, i)) : uint4{};
@@ -85,16 +83,20 @@ HEARTH_DEVICE void compute_tile(const FinishJob& job, Rota<stages>& rota, int ro
                  slopes[4 * i + 3] = saved.w;
     }
   }
-  for (int step = 1; step < job.steps; ++step) {
-    const Turn turn = start_step<Backward>(rota, sums, true);
+  float sums[tile_columns / 2];
+  Turn last{};
+  for (int step = 0; step < job.steps; ++step) {
+    const Turn turn = start_step<Backward>(rota, sums, step > 0);
     await_products<1>();
-    last.release();
+    if (step > 0) last.release();
     last = turn;
-  }
-  if constexpr (Backward) {
-    pin(slopes);
-    HEARTH_UNROLL for (unsigned& pair : slopes) pair = twice_root(pair);
-    pin(slopes);
+    // A quarter in each of the last four steps, or as many more as it takes in the first.
+    HEARTH_UNROLL for (int quarter = 0; Backward && quarter < 4; ++quarter) {
+      if (step != max(job.steps - 4 + quarter, 0)) continue;
+      HEARTH_UNROLL for (int i = quarter * octets; i < (quarter + 1) * octets; ++i) {
+        slopes[i] = twice_root(slopes[i]);
+      }
+    }
   }
   await_products<0>(sums);
   last.release();
@@ -113,7 +115,7 @@ HEARTH_DEVICE void compute_tile(const FinishJob& job, Rota<stages>& rota, int ro
       const unsigned* slope = slopes + 4 * i;
       x = {times(x.x, slope[0]), times(x.y, slope[1]), times(x.z, slope[2]), times(x.w, slope[3])};
     }
-    if (exists(i)) *place(job.out, i) = x;
+    store_if(exists(i), place(job.out, i), x);
   }
 }
 

@@ -86,28 +86,31 @@ __global__ void __launch_bounds__(block_threads)
 }
 
 template <class T>
-HEARTH_DEVICE void find_gate_gradients(const PrepareHeadsBackward& backward, const HeadLane& lane,
-                                       int row) {
-  const PrepareHeads& op = backward.forward;
+__global__ void gate_gradient_kernel(AttendBackward backward) {
+  await_inputs();
+  const PrepareHeads& op = backward.prepare;
+  const int row = warp_number();
+  if (row >= op.qkv.rows) return;
   const int token = row_of<int>(op.tokens)[row];
   const T* d_values = row_of<T>(backward.d_qkv, row) + op.heads.value_column(0);
   for (int first = 0; first < op.table.columns; first += sweep) {
-    const int column = first + lane_index() * octet, head = lane.head_at(column);
+    const int column = first + lane_index() * octet, head = column / op.heads.size;
     const bool exists = column < op.table.columns;
     const float gate = exists ? row_of<float>(op.gates, row)[head] : 0;
     const float d_gate =
-        lane.sum(dot(load(d_values + column, exists),
-                     load(row_of<T>(op.table, token) + column, exists && token >= 0)));
-    if (exists && lane.rank() == 0)
+        reduce_lanes(dot(load(d_values + column, exists),
+                         load(row_of<T>(op.table, token) + column, exists && token >= 0)),
+                     Sum(), op.heads.size / octet);
+    if (exists && column % op.heads.size == 0)
       row_of<float>(backward.d_gates, row)[head] = d_gate * gate * (1 - gate / 2);
   }
 }
 
 template <class T>
 __global__ void __launch_bounds__(block_threads)
-    prepare_backward_kernel(__grid_constant__ const PrepareHeadsBackward backward) {
+    prepare_backward_kernel(__grid_constant__ const AttendBackward backward) {
   await_inputs();
-  const PrepareHeads& op = backward.forward;
+  const PrepareHeads& op = backward.prepare;
   const int row = warp_number();
   if (row >= op.qkv.rows) return;
   const HeadLane lane(op, row);
@@ -130,7 +133,6 @@ __global__ void __launch_bounds__(block_threads)
       if (column(i) < width) store(items + column(i), d_x);
     }
   }
-  if (op.table) find_gate_gradients<T>(backward, lane, row);
 }
 
 struct GateJob {
@@ -170,7 +172,11 @@ void run(Context& context, const PrepareHeads& op) {
   launch(context, HEARTH_FOR_TYPE(op.qkv, prepare_kernel), warp_a_row(op.qkv.rows), op);
 }
 
-void run(Context& context, const PrepareHeadsBackward& op) {
+void find_gate_gradients(Context& context, const AttendBackward& op) {
+  launch(context, HEARTH_FOR_TYPE(op.d_qkv, gate_gradient_kernel), warp_a_row(op.d_qkv.rows), op);
+}
+
+void unprepare_queries_and_keys(Context& context, const AttendBackward& op) {
   launch(context, HEARTH_FOR_TYPE(op.d_qkv, prepare_backward_kernel), warp_a_row(op.d_qkv.rows),
          op);
 }

@@ -41,6 +41,54 @@ struct Piece {
   HEARTH_DEVICE int rows_left() const { return job.heads.context - first; }
   HEARTH_DEVICE float scale() const { return rsqrtf(job.heads.size); }
 
+  /// The position of one of the thread's two rows, held within the sequence.
+  HEARTH_DEVICE int position(int half) const {
+    return min(first + row_of_sum(2 * half), job.heads.context - 1);
+  }
+
+  /// Takes the gradient of the prepared heads `y` back through their norm and rotation, in
+  /// registers.
+  template <int Size>
+  HEARTH_DEVICE void unprepare(float (&d)[Size / 2], Tile<block_rows, Size> y,
+                               int head_in_row) const {
+    const PrepareHeads& op = job.prepare;
+    HEARTH_UNROLL for (int half = 0; half < 2 && op.inverse_rms; ++half) {
+      const float gain = row_of<float>(op.inverse_rms, origin + position(half))[head_in_row];
+      float2 pairs[Size / 8];
+      float along = 0;
+      HEARTH_UNROLL for (int i = 2 * half; i < Size / 2; i += 4) {
+        pairs[i / 4] = unpack_pair(y.template read<unsigned>(row_of_sum(i), column_of_sum(i)));
+        along += d[i] * pairs[i / 4].x + d[i + 1] * pairs[i / 4].y;
+      }
+      along = reduce_lanes(along, Sum(), 4) / Size;
+      HEARTH_UNROLL for (int i = 2 * half; i < Size / 2; i += 4) {
+        d[i] = gain * (d[i] - along * pairs[i / 4].x);
+        d[i + 1] = gain * (d[i + 1] - along * pairs[i / 4].y);
+      }
+    }
+    if (!op.cosines) return;
+    const auto turn = [](float& a, float& b, float cosine, float sine) {
+      const float turned = a * cosine - b * sine;
+      b = b * cosine + a * sine;
+      a = turned;
+    };
+    const auto two_of = [&](const Matrix& table, int i) {
+      return __ldg(reinterpret_cast<const float2*>(row_of<float>(table, position(i / 2 % 2)) +
+                                                   column_of_sum(i)));
+    };
+    if (op.pairing == Pairing::Neighbours) {
+      HEARTH_UNROLL for (int i = 0; i < Size / 2; i += 2) {
+        turn(d[i], d[i + 1], two_of(op.cosines, i).x, two_of(op.sines, i).x);
+      }
+      return;
+    }
+    HEARTH_UNROLL for (int i = 0; i < Size / 4; i += 2) {
+      const float2 cosines = two_of(op.cosines, i), sines = two_of(op.sines, i);
+      turn(d[i], d[i + Size / 4], cosines.x, sines.x);
+      turn(d[i + 1], d[i + 1 + Size / 4], cosines.y, sines.y);
+    }
+  }
+
   const TileJob& job;
   int sequence, head, first, origin;
 };
@@ -154,18 +202,38 @@ template <bool Hopper, int Size,
 struct QueryGradient : Base {
   using Base::Base;
 
+  /// The log sum and out . d_out of the thread's two rows, which it also leaves for KeyGradient.
+  HEARTH_DEVICE std::array<float2, 2> find_statistics(Tile<block_rows, Size> d_out) const {
+    const TileJob& job = this->job;
+    std::array<float2, 2> own;
+    HEARTH_UNROLL for (int half = 0; half < 2; ++half) {
+      const Bf16* out =
+          row_of<Bf16>(job.out, this->origin + this->position(half)) + this->head * Size;
+      float along = 0;
+      HEARTH_UNROLL for (int i = 0; i < Size / 32; ++i) {
+        const int column = 32 * i + lane_index() % 4 * octet;
+        along += dot(load(out + column),
+                     d_out.template read<Stored<Bf16>>(row_of_sum(2 * half), column).open());
+      }
+      own[half] = {row_of<float>(job.log_sums, this->log_row())[this->position(half)], along};
+    }
+    auto* kept = reinterpret_cast<float2*>(row_of<float>(job.statistics, this->log_row()));
+    HEARTH_UNROLL for (int half = 0; half < 2; ++half) {
+      own[half].y = reduce_lanes(own[half].y, Sum(), 4);
+      if (lane_index() % 4 == 0) kept[this->first + row_of_sum(2 * half)] = own[half];
+    }
+    return own;
+  }
+
   template <class Feed>
   HEARTH_DEVICE void compute(Feed& feed) const {
     const TileJob& job = this->job;
     const float gain = this->scale() * log2_e;
-    const auto* statistics =
-        reinterpret_cast<const float2*>(row_of<float>(job.statistics, this->log_row())) +
-        this->first;
-    const float2 own[] = {statistics[row_of_sum(0)], statistics[row_of_sum(2)]};
-    float d_query[Size / 2] = {};
-    pin(d_query);
     const auto kept = feed.next_kept();
     kept.await();
+    const std::array<float2, 2> own = find_statistics(Base::kept_tile(kept.slot, 1));
+    float d_query[Size / 2] = {};
+    pin(d_query);
     this->for_keys(feed, *this, [&](const Square& square, auto keys, auto values) {
       typename Base::Scores scores, d_weights;
       values.await();
@@ -185,8 +253,9 @@ struct QueryGradient : Base {
       await_products<0>(d_query);
       keys.release();
     });
+    this->unprepare(d_query, Base::kept_tile(kept.slot, 0), this->head);
     kept.release();
-    store_sums(job.out, this->origin + this->first, this->head * Size, this->rows_left(), d_query,
+    store_sums(job.d_qkv, this->origin + this->first, this->head * Size, this->rows_left(), d_query,
                this->scale(), this->scale());
   }
 };
@@ -267,10 +336,11 @@ struct KeyGradient : Piece, Shape {
       }
       queries.release(), d_outs.release();
     }
+    store_sums(job.d_qkv, origin + first, kept_corner(1).column, rows_left(), d_value, 1, 1);
+    unprepare(d_key, Shape::kept_tile(kept.slot, 0), job.heads.queries + head);
     kept.release();
-    store_sums(job.out, origin + first, kept_corner(0).column, rows_left(), d_key, scale(),
+    store_sums(job.d_qkv, origin + first, kept_corner(0).column, rows_left(), d_key, scale(),
                scale());
-    store_sums(job.out, origin + first, kept_corner(1).column, rows_left(), d_value, 1, 1);
   }
 
   int group, head_steps, steps;
@@ -322,7 +392,8 @@ void attend_in_tiles(Context& context, const Attend& op) {
 
 void attend_in_tiles(Context& context, const AttendBackward& op, const Matrix& statistics) {
   for_form(context, op.forward, op.d_out, [&]<bool Hopper, int Size>(TileJob& job) {
-    job.out = op.d_qkv;
+    job.prepare = op.prepare;
+    job.d_qkv = op.d_qkv;
     job.statistics = statistics;
     run_pass<QueryGradient<Hopper, Size>>(context, job);
     run_pass<KeyGradient<Hopper, Size>>(context, job);

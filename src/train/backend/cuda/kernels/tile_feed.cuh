@@ -16,7 +16,9 @@ struct TileJob {
   int window;
   int blocks;  // in a sequence
   int pieces;  // of work
-  Matrix out, log_sums, statistics;
+  Matrix out, log_sums;
+  PrepareHeads prepare;  // this and the rest only on the way back
+  Matrix d_qkv, statistics;
 };
 
 /// Where a tile starts.
@@ -135,7 +137,11 @@ class Feed {
     pass.compute(*this);
   }
 
-  HEARTH_DEVICE Turn next_kept() { return {0}; }
+  HEARTH_DEVICE Turn next_kept() {
+    cuda::await_copies<0>();
+    __syncthreads();
+    return {0};
+  }
 
   HEARTH_DEVICE std::array<Turn, 2> next_pair(const Pass& pass, int step) {
     cuda::await_copies<0>();

@@ -36,6 +36,11 @@ struct Tile {
     return address + row * 128 + (offset(column) ^ row % 8 * 16);
   }
 
+  template <class T>
+  HEARTH_DEVICE T read(int row, int column) const {
+    return *static_cast<const T*>(__cvta_shared_to_generic(at(row, column)));
+  }
+
   unsigned address;
 };
 
@@ -65,6 +70,14 @@ HEARTH_DEVICE uint4 gather_octet(const unsigned* pairs, int half) {
   return {words[0], words[1], words[2], words[3]};
 }
 
+/// Without a branch, into which the compiler would move all the work that leads to `x`.
+HEARTH_DEVICE void store_if(bool condition, void* to, uint4 x) {
+  asm volatile(
+      "{ .reg .pred p; setp.ne.b32 p, %5, 0; @p st.global.v4.b32 [%0], {%1, %2, %3, %4}; }" ::"l"(
+          to),
+      "r"(x.x), "r"(x.y), "r"(x.z), "r"(x.w), "r"(int{condition}));
+}
+
 /// Writes the block's rows below `rows`, times a gain for each of the thread's two.
 template <int Count>
 HEARTH_DEVICE void store_sums(const Matrix& to, int first_row, int first_column, int rows,
@@ -78,8 +91,7 @@ HEARTH_DEVICE void store_sums(const Matrix& to, int first_row, int first_column,
     const int row = row_of_sum(2 * half);
     auto* octets = reinterpret_cast<uint4*>(row_of<Bf16>(to, first_row + row) + first_column);
     HEARTH_UNROLL for (int i = 0; i < Count / 16; ++i) {
-      const uint4 own = gather_octet(pairs + 8 * i, half);
-      if (row < rows) octets[4 * i + lane_index() % 4] = own;
+      store_if(row < rows, octets + 4 * i + lane_index() % 4, gather_octet(pairs + 8 * i, half));
     }
   }
 }
