@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Usage: BUNDLE/bench/gpu.sh [selftest] [models] [cached] [memcheck] [racecheck] [general] [refusals] [speed] [serve] [tiers]
+# Usage: BUNDLE/bench/gpu.sh [selftest] [models] [train] [cached] [memcheck] [racecheck] [general] [refusals] [speed] [serve] [tiers]
 # Runs the named checks and timings, or all, on this machine's GPU, from a folder that
 # scripts/bundle made. The last four need NumPy, and up to 43 GB in the temporary folder. Timings
 # are beside llama.cpp if LLAMA_CPP_BIN names the folder of a CUDA build's llama-bench and llama-server.
@@ -21,6 +21,19 @@ part_models() {
     "$bundle/bin/tests/test_models" --gtest_filter='Tiny/Architectures.*:Embedders.Match*:Embedders.Give*' &&
     "$bundle/bin/tests/test_engine" --gtest_filter='*/cuda:*DecodedRow*:-*CachedExperts*'
 }
+
+# With TRAIN_DATA naming some text, it also times autoresearch's default model beside PyTorch.
+part_train() (
+  "$bundle/bin/tests/test_train_run" || return
+  "$bundle/bin/tests/test_train_exchange" --gtest_filter='Random/*:Devices/*' || return
+  [[ ${TRAIN_DATA:-} ]] || return 0
+  folder=$(mktemp -d)
+  trap 'rm -rf "$folder"' EXIT
+  train=("$hearth" train "$TRAIN_DATA" --device cuda --steps 40 --set evaluation.tokens=524288)
+  "${train[@]}" --out "$folder/rows" --dump-rows &&
+    LD_LIBRARY_PATH=$own_libraries python3 "$bundle/bench/train_peer.py" --rows "$folder/rows" &&
+    "${train[@]}" --out "$folder/run" --json
+)
 
 part_memcheck() {
   local wrapper=(compute-sanitizer --tool memcheck --error-exitcode 1)
@@ -143,7 +156,7 @@ part_tiers() (
   fi
 )
 
-(($# > 0)) || set -- selftest models cached memcheck racecheck general refusals speed serve tiers
+(($# > 0)) || set -- selftest models train cached memcheck racecheck general refusals speed serve tiers
 status=0
 for part in "$@"; do
   declare -F "part_$part" >/dev/null || { sed -n '2s/^# //p' "$0" >&2 && exit 2; }

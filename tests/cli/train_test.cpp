@@ -140,7 +140,7 @@ TEST_F(TrainCommand, KeepsTheOldCheckpointWhenTheDiskFills) {
       {"cannot write", "checkpoint.bin"});
   EXPECT_EQ(file("run/checkpoint.bin"), before);
 
-  home.write("run/checkpoint.bin", before.substr(0, 5000));
+  home.write("run/checkpoint.bin", before.substr(0, 50'000));
   expect_failure(hearth(train("run", {"--steps", "4", "--resume"})),
                  {"checkpoint.bin is cut short", "weights"});
 }

@@ -236,7 +236,7 @@ std::vector<OperationCheck> operation_checks() {
   add("product, ragged", check_products, 50, 35, 131, 1);
   add("product, batched", check_products, 32, 48, 64, 3);
   add("product, batched and thin", check_products, 1, 1, 32, 2);
-  add("product with squared ReLU", check_finishes, 150, 272, 336);
+  add("product with squared ReLU", check_finishes, 150, 272, 592);
   add("product with squared ReLU, long", check_finishes, 18000, 272, 32);
   add("heads of 32", check_heads, Heads{3, 1, 32, 50}, Pairing::Halves);
   add("heads of 64, paired", check_heads, Heads{12, 6, 64, 9}, Pairing::Neighbours);

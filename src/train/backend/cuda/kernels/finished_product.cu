@@ -8,8 +8,8 @@ namespace hearth::train::gpu {
 namespace {
 
 struct FinishJob {
-  CUtensorMap a, b;
-  Matrix out, saved;
+  CUtensorMap a, b, saved;
+  Matrix out;
   int steps;   // of depth
   int across;  // tiles in a row
   int tiles;
@@ -18,22 +18,31 @@ struct FinishJob {
 constexpr int tile_columns = 256;
 constexpr int stages = 4;
 constexpr int a_bytes = block_rows / box_side * box_bytes;
-constexpr int stage_bytes = a_bytes + tile_columns / box_side * box_bytes;
+constexpr int factor_bytes = a_bytes + tile_columns / box_side * box_bytes;
+/// On the way back, each of a tile's first steps also brings a box of the saved activations. Loads
+/// by the threads themselves would overflow what is left of the first-level cache, and stall them.
+constexpr int saved_boxes = block_rows / box_side * tile_columns / box_side;
+constexpr int stage_bytes = factor_bytes + box_bytes;
 
 #ifdef HEARTH_HOPPER
 
-template <bool BTransposed>
+template <bool Backward>
 HEARTH_DEVICE void load_tile(const FinishJob& job, Rota<stages>& rota, int row, int column) {
-  for (int k = 0; k < job.steps * box_side; k += box_side) {
+  for (int step = 0; step < job.steps; ++step) {
+    const int k = step * box_side;
+    const bool brings_saved = Backward && step < saved_boxes;
     const Turn turn = rota.next();
-    turn.claim(stage_bytes);
+    turn.claim(brings_saved ? stage_bytes : factor_bytes);
     const unsigned a = tile_memory() + turn.slot * stage_bytes, b = a + a_bytes;
     HEARTH_UNROLL for (int i = 0; i < block_rows / box_side; ++i)
         turn.copy_box(a + i * box_bytes, job.a, row + i * box_side, k);
     HEARTH_UNROLL for (int i = 0; i < tile_columns / box_side; ++i) {
       const int n = column + i * box_side;
-      turn.copy_box(b + i * box_bytes, job.b, BTransposed ? k : n, BTransposed ? n : k);
+      turn.copy_box(b + i * box_bytes, job.b, Backward ? k : n, Backward ? n : k);
     }
+    if (brings_saved)
+      turn.copy_box(a + factor_bytes, job.saved, row + step % 2 * box_side,
+                    column + step / 2 * box_side);
   }
 }
 
@@ -65,24 +74,9 @@ HEARTH_DEVICE unsigned times(unsigned a, unsigned b) {
 template <bool Backward>
 HEARTH_DEVICE void compute_tile(const FinishJob& job, Rota<stages>& rota, int row, int column) {
   constexpr int octets = 2 * tile_columns / 32;  // a thread's: by turns in each of its two rows
-  const auto row_at = [&](int i) { return row + row_of_sum(i % 2 * 2); };
-  const auto column_at = [&](int i) { return column + i / 2 * 32 + lane_index() % 4 * octet; };
-  const auto exists = [&](int i) {
-    return row_at(i) < job.out.rows && column_at(i) < job.out.columns;
-  };
-  const auto place = [&](const Matrix& x, int i) {
-    return reinterpret_cast<uint4*>(row_of<Bf16>(x, row_at(i)) + column_at(i));
-  };
-
-  // These arrive, and their roots are taken, while the tensor cores work.
-  [[maybe_unused]] unsigned slopes[4 * octets];
-  if constexpr (Backward) {
-    HEARTH_UNROLL for (int i = 0; i < octets; ++i) {
-      const uint4 saved = exists(i) ? __ldcs(place(job.saved, i)) : uint4{};
-      slopes[4 * i] = saved.x, slopes[4 * i + 1] = saved.y, slopes[4 * i + 2] = saved.z,
-                 slopes[4 * i + 3] = saved.w;
-    }
-  }
+  const auto row_at = [](int i) { return row_of_sum(i % 2 * 2); };
+  const auto column_at = [](int i) { return i / 2 * 32 + lane_index() % 4 * octet; };
+  [[maybe_unused]] uint4 slopes[octets];
   float sums[tile_columns / 2];
   Turn last{};
   for (int step = 0; step < job.steps; ++step) {
@@ -90,11 +84,14 @@ HEARTH_DEVICE void compute_tile(const FinishJob& job, Rota<stages>& rota, int ro
     await_products<1>();
     if (step > 0) last.release();
     last = turn;
-    // A quarter in each of the last four steps, or as many more as it takes in the first.
+    // The roots are taken while the tensor cores work.
+    const Tile<box_side, box_side> saved{tile_memory() + turn.slot * stage_bytes + factor_bytes};
     HEARTH_UNROLL for (int quarter = 0; Backward && quarter < 4; ++quarter) {
-      if (step != max(job.steps - 4 + quarter, 0)) continue;
-      HEARTH_UNROLL for (int i = quarter * octets; i < (quarter + 1) * octets; ++i) {
-        slopes[i] = twice_root(slopes[i]);
+      if (step != 2 * quarter + group_first_row() / box_side) continue;
+      HEARTH_UNROLL for (int i = 0; i < 4; ++i) {
+        const auto x = saved.read<uint4>(row_at(i) % box_side, column_at(i));
+        slopes[4 * quarter + i] = {twice_root(x.x), twice_root(x.y), twice_root(x.z),
+                                   twice_root(x.w)};
       }
     }
   }
@@ -112,10 +109,11 @@ HEARTH_DEVICE void compute_tile(const FinishJob& job, Rota<stages>& rota, int ro
         pack_pair(finish(own[2 * j]), finish(own[2 * j + 1]));
     uint4 x = gather_octet(pairs, i % 2);
     if constexpr (Backward) {
-      const unsigned* slope = slopes + 4 * i;
-      x = {times(x.x, slope[0]), times(x.y, slope[1]), times(x.z, slope[2]), times(x.w, slope[3])};
+      const uint4 slope = slopes[i];
+      x = {times(x.x, slope.x), times(x.y, slope.y), times(x.z, slope.z), times(x.w, slope.w)};
     }
-    store_if(exists(i), place(job.out, i), x);
+    const int r = row + row_at(i), c = column + column_at(i);
+    store_if(r < job.out.rows && c < job.out.columns, row_of<Bf16>(job.out, r) + c, x);
   }
 }
 
@@ -143,16 +141,17 @@ __global__ void __launch_bounds__(hopper_threads, 1)
 
 void multiply_and_finish(Context& context, const Product& op) {
   const int across = divide_up(op.out.columns, tile_columns);
-  const FinishJob job{box_map(op.a),
-                      box_map(op.b),
-                      op.out,
-                      op.saved,
-                      divide_up(op.depth(), box_side),
-                      across,
-                      across * divide_up(op.out.rows, block_rows)};
-  launch(context,
-         op.finish == Finish::ReluSquared ? finished_product_kernel<false>
-                                          : finished_product_kernel<true>,
+  const bool is_backward = op.finish == Finish::ReluSquaredBackward;
+  const FinishJob job{
+      .a = box_map(op.a),
+      .b = box_map(op.b),
+      .saved = is_backward ? box_map(op.saved) : CUtensorMap(),
+      .out = op.out,
+      .steps = std::max(divide_up(op.depth(), box_side),
+                        is_backward ? saved_boxes : 1),  // past the end, zeros arrive
+      .across = across,
+      .tiles = across * divide_up(op.out.rows, block_rows)};
+  launch(context, is_backward ? finished_product_kernel<true> : finished_product_kernel<false>,
          {dim3(std::min(job.tiles, context.multiprocessors)), hopper_threads,
           stages * (stage_bytes + 16)},
          job);
