@@ -60,6 +60,7 @@ if(NOT HEARTH_COMPUTE_ONLY)
   # Under a sanitizer these take far longer to optimize than their tests take to run.
   if(HEARTH_SANITIZE)
     set_property(TARGET hearth_text hearth_models hearth_tiers hearth_engine hearth_server
+                        hearth_train_exchange hearth_train_research hearth_train_run
                  APPEND PROPERTY COMPILE_OPTIONS -O0)
     # ThreadSanitizer cannot see Asio's fences, and need not: its queue has a mutex too.
     set_property(SOURCE src/server/http/event_loop.cpp

@@ -22,8 +22,12 @@ std::atomic<int> live_progress_objects = 0;
 Doorbell main_thread_bell;
 
 void on_interrupt(int signal) {
-  // A second Ctrl-C ends a job that does not answer the first.
-  if (interrupted.exchange(true)) std::_Exit(128 + signal);
+  // A second Ctrl-C ends a job that does not answer the first. But `timeout` and job schedulers
+  // send one signal twice over, to the process and to its group.
+  static std::atomic<std::chrono::steady_clock::time_point> first;
+  const auto now = std::chrono::steady_clock::now();
+  if (!interrupted) first = now;
+  if (interrupted.exchange(true) && now - first.load() > 100ms) std::_Exit(128 + signal);
   main_thread_bell.ring();
 }
 

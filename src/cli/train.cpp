@@ -60,11 +60,11 @@ class Train final : public Command {
   }
 
  private:
-  /// Without --recipe, a run that is resumed starts from its own.
-  train::Settings settings(const std::optional<train::SavedRun>& saved = {}) const {
+  /// Without --recipe, a run that is resumed starts from its `own`.
+  train::Settings settings(const std::optional<train::Settings>& own = {}) const {
     train::Settings chosen =
-        saved && !recipe_
-            ? train::Settings::parse(saved->state.recipe, "the checkpoint's recipe")
+        own && !recipe_
+            ? *own
             : train::Settings::open(recipe_.value_or(from_ ? "stories110m" : "autoresearch"));
     if (from_ && !chosen.has("init.from")) throw UsageError("--from needs the stories110m recipe");
     if (from_) chosen.set("init.from", *from_);
@@ -133,12 +133,16 @@ class Train final : public Command {
     if (!resumes_) settings();  // a slip should leave no folder behind
     const train::RunFolder folder(*out_, resumes_);
     std::optional<train::SavedRun> saved;
-    if (resumes_ && fs::exists(folder.checkpoint()))
+    std::optional<train::Settings> own;
+    if (resumes_ && fs::exists(folder.checkpoint())) {
       saved = train::read_checkpoint(folder.checkpoint());
-    if (resumes_ && !saved)
+      own = train::Settings::parse(saved->state.recipe, folder.checkpoint().string());
+    } else if (resumes_) {
       progress.note(
           fmt::format("{} has no checkpoint, so the run starts from its first step", *out_));
-    train::Settings chosen = settings(saved);
+      if (fs::exists(folder.recipe())) own = train::Settings::open(folder.recipe());
+    }
+    train::Settings chosen = settings(own);
 
     std::unique_ptr<train::Backend> backend = train::open_backend(device_.options(), progress);
     const auto threads = static_cast<int>(device_.threads.value_or(usable_cores()));

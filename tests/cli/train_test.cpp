@@ -116,6 +116,7 @@ TEST_F(TrainCommand, SurvivesCtrlCAndKillsAtAnyMomentWithTheSameLosses) {
       EXPECT_TRUE(eventually([&] { return steps_saved() > before; }));
       std::this_thread::sleep_for(std::chrono::microseconds(900 * round));
       process.signal(round == 0 ? SIGINT : SIGKILL);
+      if (round == 0) process.signal(SIGTERM);  // at once, so not by an impatient hand
     };
     const Outcome outcome = hearth(resume, {.meanwhile = stop});
     if (round == 0)
@@ -130,6 +131,15 @@ TEST_F(TrainCommand, SurvivesCtrlCAndKillsAtAnyMomentWithTheSameLosses) {
   EXPECT_EQ(file("broken/losses.tsv"), file("whole/losses.tsv"));
   for (const fs::path& left : fs::directory_iterator(path("broken")))
     EXPECT_NE(left.extension(), ".incomplete") << left;
+}
+
+TEST_F(TrainCommand, ResumesWithItsOwnRecipeWhenKilledBeforeAnyCheckpoint) {
+  output_of(train("run", {"--steps", "3", "--no-export"}));
+  const std::string losses = file("run/losses.tsv");
+  for (const char* name : {"run/checkpoint.bin", "run/losses.tsv", "run/result.json"})
+    fs::remove(path(name));
+  output_of({"train", data, "--out", path("run"), "--resume", "--device", "cpu"});
+  EXPECT_EQ(file("run/losses.tsv"), losses);
 }
 
 TEST_F(TrainCommand, KeepsTheOldCheckpointWhenTheDiskFills) {
