@@ -15,7 +15,7 @@ include(cmake/Dependencies.cmake)
 function(hearth_library name)
   string(REPLACE "_" "/" folder ${name})
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/${folder}/*.cpp)
-  list(FILTER sources EXCLUDE REGEX "/(compute/(cpu|cuda)/.*|backend/(cpu/kernels|cuda)/.*|cli/main\\.cpp)$")
+  list(FILTER sources EXCLUDE REGEX "/(compute/(cpu|cuda)/.*|(backend|passes)/(cpu/kernels|cuda)/.*|cli/main\\.cpp)$")
   if(HEARTH_COMPUTE_ONLY)
     list(FILTER sources EXCLUDE REGEX "/base/disk_reader\\.cpp$")
   endif()
@@ -33,6 +33,7 @@ set_property(SOURCE src/formats/quantize.cpp src/formats/encode.cpp src/formats/
              PROPERTY COMPILE_OPTIONS -O3 -fno-trapping-math)
 hearth_library(compute hearth_formats)
 hearth_library(train_backend hearth_compute)
+hearth_library(amica_passes hearth_compute)
 include(cmake/CpuKernels.cmake)
 include(cmake/Cuda.cmake)
 
@@ -51,7 +52,8 @@ if(NOT HEARTH_COMPUTE_ONLY)
   hearth_library(engine hearth_tiers PkgConfig::crypto)
   hearth_library(server hearth_engine Boost::headers)
   include(cmake/Training.cmake)
-  hearth_library(cli hearth_server hearth_hub hearth_train_run PkgConfig::edit)
+  include(cmake/Amica.cmake)
+  hearth_library(cli hearth_server hearth_hub hearth_train_run hearth_amica_results PkgConfig::edit)
 
   # CLI11, Asio and Beast each take as long as a whole folder, and seldom need compiling again.
   set_property(SOURCE src/cli/command.cpp src/server/http/event_loop.cpp

@@ -7,7 +7,7 @@ build_packages=(
   ca-certificates cmake g++ ninja-build pkgconf
   libboost-dev libcli11-dev libcurl4-openssl-dev libedit-dev libfmt-dev libpcre2-dev libssl-dev
   libsnappy-dev libtomlplusplus-dev liburing-dev libutf8proc-dev libzstd-dev nlohmann-json3-dev
-  zlib1g-dev
+  libeigen3-dev libmatio-dev zlib1g-dev
 )
 # shellcheck disable=SC2034  # for the scripts that build tests
 test_packages=(libgmock-dev libgtest-dev librapidcheck-dev)

@@ -1,0 +1,1 @@
+#include "amica/fit/fit.h"

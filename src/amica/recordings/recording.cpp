@@ -1,0 +1,1 @@
+#include "amica/recordings/recording.h"
