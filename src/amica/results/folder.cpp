@@ -1,1 +1,110 @@
+#include "amica/results/folder.h"
 
+#include <algorithm>
+#include <vector>
+
+#include "base/error.h"
+
+namespace hearth::amica {
+namespace {
+
+// W is first, because loadmodout15 loads nothing without it.
+constexpr const char* model_file_names[] = {"W",  "A",     "S",   "mean",      "c",  "gm",  "alpha",
+                                            "mu", "sbeta", "rho", "comp_list", "LL", "LLt", "nd"};
+
+void make_folder(const fs::path& path) {
+  std::error_code error;
+  fs::create_directories(path, error);
+  if (error) fail_on_file("make the folder", path, error.value());
+}
+
+std::vector<fs::path> model_files_in(const fs::path& folder) {
+  std::vector<fs::path> names;
+  for (const char* name : model_file_names) {
+    if (fs::is_regular_file(folder / name)) names.emplace_back(name);
+  }
+  return names;
+}
+
+/// Relative to the folder.
+std::vector<fs::path> results_in(const fs::path& folder) {
+  std::vector<fs::path> names = model_files_in(folder);
+  for (const char* name : {"checkpoint", "summary.json", "report.html"}) {
+    if (fs::is_regular_file(folder / name)) names.emplace_back(name);
+  }
+  std::error_code none;
+  for (const fs::path& snapshot : fs::directory_iterator(folder / "history", none)) {
+    if (fs::exists(snapshot / "W", none)) names.push_back("history" / snapshot.filename());
+  }
+  return names;
+}
+
+void move_entries(const std::vector<fs::path>& names, const fs::path& from, const fs::path& to) {
+  for (const fs::path& name : names) {
+    make_folder((to / name).parent_path());
+    std::error_code error;
+    fs::rename(from / name, to / name, error);
+    if (error) fail_on_file("move", from / name, error.value());
+  }
+}
+
+void move_results(const fs::path& from, const fs::path& to) {
+  move_entries(results_in(from), from, to);
+  if (fs::is_regular_file(from / "out.txt")) move_entries({"out.txt"}, from, to);
+  std::error_code not_empty;
+  if (fs::is_directory(fs::symlink_status(from / "history")))
+    fs::remove(from / "history", not_empty);
+}
+
+}  // namespace
+
+FolderLock::FolderLock(const fs::path& folder) : lock_(folder / file_name) {
+  make_folder(folder);
+  if (!lock_.try_lock())
+    fail("another run is using {}; wait for it, or choose another folder", folder.string());
+}
+
+ResultFolder::ResultFolder(fs::path path) : path_(std::move(path)), lock_(path_) {
+  for (const fs::path& file : fs::directory_iterator(path_)) {
+    const std::string owner = file.stem().stem().string();
+    std::error_code ignored;
+    if (file.extension() == ".incomplete" &&
+        (owner == "checkpoint" || std::ranges::count(model_file_names, owner) > 0))
+      fs::remove(file, ignored);  // left by a kill
+  }
+}
+
+bool ResultFolder::has_results() const {
+  return !results_in(path_).empty();
+}
+
+void ResultFolder::set_results_aside() {
+  if (!has_results()) return;
+  try {
+    displaced_.emplace(path_);
+    move_results(path_ / "previous", displaced_->path());
+    move_results(path_, path_ / "previous");
+  } catch (const std::exception&) {
+    // A full disk has no room for a folder, but a new name still hides the weights.
+    std::error_code ignored;
+    fs::rename(path_ / "W", path_ / "W.previous", ignored);
+    throw;
+  }
+}
+
+fs::path ResultFolder::after_setting_aside(const fs::path& folder) const {
+  const fs::path inner =
+      fs::weakly_canonical(fs::absolute(folder)).lexically_relative(fs::canonical(path_));
+  if (inner.empty()) return folder;
+  const fs::path first = *inner.begin();
+  if (first == "." || first == "history") return (path_ / "previous" / inner).lexically_normal();
+  if (first == "previous" && displaced_)
+    return displaced_->path() / inner.lexically_relative("previous");
+  return folder;
+}
+
+void ResultFolder::withdraw_model() const {
+  move_entries(model_files_in(path_), path_, path_ / "failed");
+}
+
+}  // namespace hearth::amica
