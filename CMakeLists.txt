@@ -72,7 +72,7 @@ if(NOT HEARTH_COMPUTE_ONLY)
   add_executable(hearth src/cli/main.cpp)
   target_link_libraries(hearth PRIVATE hearth_cli)
   if(TARGET hearth-cuda)
-    add_dependencies(hearth hearth-cuda hearth-cuda-train)
+    add_dependencies(hearth hearth-cuda hearth-cuda-train hearth-cuda-amica)
   endif()
 endif()
 

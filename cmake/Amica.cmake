@@ -1,5 +1,14 @@
 # AMICA is a library for each folder of amica/.
 
 hearth_library(amica_fit hearth_amica_passes Eigen3::Eigen)
-hearth_library(amica_recordings hearth_base PkgConfig::matio)
-hearth_library(amica_results hearth_amica_fit hearth_amica_recordings)
+target_compile_options(hearth_amica_fit PRIVATE -O2)
+hearth_library(amica_recordings hearth_base)
+# matio is opened when a .set is read, under the name of the version whose header was compiled in.
+file(REAL_PATH "${pkgcfg_lib_matio_matio}" matio_file)
+string(REGEX MATCH "libmatio\\.so(\\.[0-9]+)?" matio_name "${matio_file}")
+target_include_directories(hearth_amica_recordings SYSTEM PRIVATE ${matio_INCLUDE_DIRS})
+target_compile_definitions(hearth_amica_recordings PRIVATE HEARTH_MATIO_LIBRARY="${matio_name}")
+# The filter and the conversions touch every sample.
+target_compile_options(hearth_amica_recordings PRIVATE -O3)
+hearth_library(amica_results hearth_amica_fit hearth_amica_recordings PkgConfig::zlib)
+target_compile_options(hearth_amica_passes PRIVATE -O2 -ftree-vectorize -fvect-cost-model=cheap)

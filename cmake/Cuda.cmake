@@ -49,7 +49,7 @@ if(HEARTH_WERROR)
   target_compile_options(cuda_kernels PRIVATE -Werror=all-warnings)
 endif()
 
-# What both modules stand on.
+# What all the modules stand on.
 file(GLOB runtime_sources src/compute/cuda/cards.cpp src/compute/cuda/library.cpp
                           src/compute/cuda/runtime.cpp)
 add_library(cuda_runtime OBJECT ${runtime_sources})
@@ -60,16 +60,24 @@ list(REMOVE_ITEM cuda_sources ${runtime_sources})
 add_library(hearth-cuda MODULE ${cuda_sources} $<TARGET_OBJECTS:cuda_kernels>)
 target_link_libraries(hearth-cuda PRIVATE cuda_runtime)
 
+add_library(cuda_amica_kernels OBJECT src/amica/passes/cuda/pass.cu)
+add_library(hearth-cuda-amica MODULE src/amica/passes/cuda/passes.cpp
+                                     $<TARGET_OBJECTS:cuda_amica_kernels>)
+target_link_libraries(hearth-cuda-amica PRIVATE cuda_runtime)
+
 # Training uses instructions that only Hopper has, so there it is built for that very chip.
 list(TRANSFORM architectures REPLACE "^90(-real|-virtual)?$" "90a-real")
 file(GLOB training_kernel_files CONFIGURE_DEPENDS src/train/backend/cuda/kernels/*.cu)
 add_library(cuda_training_kernels OBJECT ${training_kernel_files})
-target_include_directories(cuda_training_kernels PRIVATE src)
-set_target_properties(cuda_training_kernels PROPERTIES CUDA_VISIBILITY_PRESET hidden UNITY_BUILD OFF
-    CUDA_ARCHITECTURES "${architectures}" COMPILE_OPTIONS "--expt-relaxed-constexpr;-lineinfo")
-if(HEARTH_WERROR)
-  target_compile_options(cuda_training_kernels PRIVATE -Werror=all-warnings)
-endif()
+set_property(TARGET cuda_training_kernels PROPERTY CUDA_ARCHITECTURES ${architectures})
+foreach(target cuda_training_kernels cuda_amica_kernels)
+  target_include_directories(${target} PRIVATE src)
+  set_target_properties(${target} PROPERTIES CUDA_VISIBILITY_PRESET hidden UNITY_BUILD OFF
+      COMPILE_OPTIONS "--expt-relaxed-constexpr;-lineinfo")
+  if(HEARTH_WERROR)
+    target_compile_options(${target} PRIVATE -Werror=all-warnings)
+  endif()
+endforeach()
 
 file(GLOB cuda_training_sources CONFIGURE_DEPENDS src/train/backend/cuda/*.cpp)
 add_library(hearth-cuda-train MODULE ${cuda_training_sources}

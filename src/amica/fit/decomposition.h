@@ -10,7 +10,7 @@ enum class Stop { Running, MaxIterations, SmallGain, SmallGradient, SmallRate };
 
 /// Where the learning rates and the counters stand.
 struct Course {
-  double lrate = 0, lrate0 = 0, rholrate0 = 0, newtrate = 0;
+  double lrate = 0, lrate0 = 0, rholrate = 0, rholrate0 = 0, newtrate = 0;
   int decreases = 0, small_gains = 0, rejections = 0;
   Stop stop = Stop::Running;
 

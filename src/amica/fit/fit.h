@@ -15,19 +15,19 @@ struct Iteration {
   int number = 0;  // from 1
   double lrate = 0;
   double log_likelihood = 0;
-  double step_norm = 0;                      // nd
-  std::vector<double> column_step_squares;   // nH, as the file `nd` has them
-  std::vector<double> log_determinants;      // of each W
-  std::vector<std::string> events;           // such as a rejection or a merge, a line each
+  double step_norm = 0;                     // nd
+  std::vector<double> column_step_squares;  // nH, as the file `nd` has them
+  std::vector<double> log_determinants;     // of each W
+  std::vector<std::string> events;          // such as a rejection or a merge, a line each
 };
 
 /// Adaptive Mixture ICA (Palmer, Kreutz-Delgado and Makeig), as AMICA 1.5 computes it.
 class Fit {
  public:
   /// Spheres the samples, and says through `progress` what rank it found and what looks wrong. It
-  /// refuses samples that are too few or not finite, and a `start` of the wrong sizes. Precision::Full
-  /// is float64 and Fast float32. The device "auto" is chosen by the problem's size. `source` is
-  /// not needed afterwards.
+  /// refuses samples that are too few or not finite, and a `start` of the wrong sizes.
+  /// Precision::Full is float64 and Fast float32. The device "auto" is chosen by the problem's
+  /// size. `source` is not needed afterwards.
   Fit(const SampleSource& source, const Settings& settings, Decomposition start,
       const DeviceOptions& device, Progress& progress);
   ~Fit();

@@ -1,1 +1,56 @@
+#include "amica/passes/passes.h"
 
+#include "amica/passes/cpu/passes.h"
+#include "amica/passes/cuda/module.h"
+#include "base/machine.h"
+#include "base/module.h"
+#include "base/system.h"
+#include "base/version.h"
+
+namespace hearth::amica {
+namespace {
+
+std::unique_ptr<Passes> open_gpu_passes(const Layout& layout, const DeviceOptions& options) {
+  const auto module = find_module(gpu_module_name);
+  if (!module) {
+    fail(
+        "this build of Hearth cannot run AMICA on a GPU; install NVIDIA's CUDA toolkit 12 or later "
+        "and "
+        "run scripts/build, or use --device cpu");
+  }
+  auto* open = reinterpret_cast<GpuEntry*>(load_function(*module, gpu_entry_name));
+  return std::unique_ptr<Passes>(open(std::string(version()).c_str(), layout, options));
+}
+
+/// The rates are those of docs/performance.md. A GPU's own time is small beside its start.
+bool repays_a_gpu(const Layout& layout, Precision precision, int threads, int iterations) {
+  constexpr double term_seconds = 3e-9, product_seconds = 1e-10, gpu_start = 1,
+                   gpu_iteration = 2e-4;
+  const double sample_seconds =
+      layout.sources * (layout.terms * term_seconds + layout.sources * product_seconds);
+  const double on_cpu = static_cast<double>(layout.samples) * layout.models * sample_seconds /
+                        threads / (precision == Precision::Full ? 1 : 2);
+  return iterations * (on_cpu - gpu_iteration) > gpu_start;
+}
+
+}  // namespace
+
+std::unique_ptr<Passes> open_passes(const Layout& layout, const DeviceOptions& options,
+                                    int iterations, Progress& progress) {
+  if (options.name == "reference") return make_reference_passes(layout);
+  if (options.name == "cuda") return open_gpu_passes(layout, options);
+  if (options.name != "auto" && options.name != "cpu")
+    fail("this build of Hearth has no {} back end; use --device cpu", options.name);
+  const int threads = options.threads > 0 ? options.threads : usable_cores();
+  if (options.name == "auto" && auto_tries_gpus() &&
+      repays_a_gpu(layout, options.precision, threads, iterations)) {
+    try {
+      return open_gpu_passes(layout, options);
+    } catch (const Error& error) {
+      progress.note(fmt::format("using the CPU: {}", error.what()));
+    }
+  }
+  return make_cpu_passes(layout, environment("HEARTH_ISA"), options.precision, threads);
+}
+
+}  // namespace hearth::amica
