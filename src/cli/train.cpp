@@ -1,3 +1,6 @@
+#include <algorithm>
+#include <ranges>
+
 #include "base/machine.h"
 #include "base/stopwatch.h"
 #include "base/strings.h"
@@ -11,6 +14,15 @@
 
 namespace hearth::cli {
 namespace {
+
+void report_sample(std::string_view sample) {
+  report("a sample:");
+  for (const auto line : std::views::split(trim_ascii(sample), '\n')) {
+    std::string text(line.begin(), line.end());
+    std::ranges::replace(text, '\t', ' ');
+    report("  " + printable(text, 1000));
+  }
+}
 
 class Train final : public Command {
  public:
@@ -51,7 +63,7 @@ class Train final : public Command {
     try {
       if (shows_recipe_) return show_recipe();
       if (checks_gradients_) return check_gradients();
-      if (!data_ || !out_)
+      if (!data_ || !out_ || out_->empty())
         throw UsageError("train needs DATA and --out DIR; see `hearth train --help`");
       train();
     } catch (const train::SettingError& error) {
@@ -159,8 +171,15 @@ class Train final : public Command {
       const train::Probe probe = trainer->probe();
       trainer.reset();
       backend.reset();
-      export_model(model, preparation.corpus->tokenizer(), probe, folder, device_, outcome,
-                   progress);
+      DeviceArguments device = device_;
+      if (outcome.device.starts_with("cpu")) device.name = "cpu";  // without trying the GPU again
+      try {
+        export_model(model, preparation.corpus->tokenizer(), probe, folder, device, outcome,
+                     progress);
+      } catch (const Error& error) {
+        conclude(outcome, folder);
+        fail("the run is saved, and --resume exports it, but this export failed: {}", error.what());
+      }
       outcome.total_seconds = watch.seconds();
       replace_file(folder.result(), outcome.json());
     }
@@ -173,15 +192,14 @@ class Train final : public Command {
       fail("interrupted after {} steps, which are saved; add --resume to go on", outcome.steps);
     if (outcome.status == train::Outcome::Status::Diverged) {
       fail(
-          "the run diverged after {} steps: its loss is not finite, or is above 100. {}; lower the "
-          "learning rates",
+          "the run diverged after {} steps: its loss is not finite, or is above 100. {}; start a "
+          "new run with lower learning rates",
           outcome.steps,
           fs::exists(folder.checkpoint()) ? "The last good checkpoint is kept"
                                           : "It had no checkpoint yet");
     }
     if (json_) return;
-    if (outcome.sample)
-      report(fmt::format("a sample: {}", printable(trim_ascii(*outcome.sample), 1000)));
+    if (outcome.sample) report_sample(*outcome.sample);
     if (!outcome.score->bpb)
       report("val_bpb needs the tokens' lengths; name their tokenizer in data.tokenizer");
     print(outcome.summary());

@@ -53,8 +53,7 @@ void export_model(const train::TrainedModel& model, const Metadata* tokenizer,
   const double loss = loss_in_engine(*engine, probe, progress);
   const std::string comparison = fmt::format("perplexity {:.3f} where the trainer has {:.3f}",
                                              std::exp(loss), std::exp(probe.loss));
-  constexpr double beyond_rounding = 0.02;  // in nats
-  if (!(std::abs(loss - probe.loss) <= beyond_rounding)) {
+  if (!(std::abs(loss - probe.loss) <= probe.tolerance)) {
     fs::remove(folder.gguf());
     return progress.note(
         fmt::format("no GGUF is kept: the engine finds {}. If the model was edited, make the same "

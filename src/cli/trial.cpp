@@ -88,6 +88,7 @@ class Trial final : public Command {
   }
 
   void run() override {
+    if (folder_.empty()) throw UsageError("SERIES is empty; name a folder");
     if (budget_ && steps_) throw UsageError("give --budget or --steps, not both");
     if (!data_ && (budget_ || steps_ || device_ || threads_)) {
       throw UsageError(

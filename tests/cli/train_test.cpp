@@ -48,6 +48,7 @@ TEST_F(TrainCommand, PrintsAutoresearchsSummaryAndLeavesAModelThatRuns) {
                             "  0.0\nnum_steps:        40\n"
                             "num_params_M:     0.1\ndepth:            2\n"));
   EXPECT_THAT(outcome.err, HasSubstr("depth 2, width 64, context 32"));
+  EXPECT_THAT(outcome.err, ContainsRegex("a sample:\n  .*\n  "));
   EXPECT_THAT(file("run/loss.svg"), HasSubstr("<svg"));
   EXPECT_THAT(file("run/sample.txt"), HasSubstr(" and one make "));
   EXPECT_THAT(output_of({"run", path("run/model.gguf"), "12 and", "--temperature", "0", "-n", "3"}),
@@ -185,6 +186,65 @@ TEST_F(TrainCommand, RefusesBeforeItTrains) {
   expect_failure(hearth(train("run", {"--steps", "3"})),
                  {"holds checkpoint.bin already", "--resume"});
   EXPECT_EQ(file("run/model.gguf"), model_before);
+}
+
+TEST_F(TrainCommand, ReplacesNoFileThatIsNotItsOwn) {
+  const std::string own = "[muon]\nrate = 0.03\n";
+  for (const std::string name : {"recipe.toml", "losses.tsv", "loss.svg", "train.npy"}) {
+    home.write("with " + name + "/" + name, own);
+    for (const Words& more : {Words{"--steps", "1"}, Words{"--steps", "1", "--resume"}}) {
+      const Outcome outcome = hearth(train("with " + name, more));
+      expect_failure(outcome, {"holds " + name + " already"});
+      EXPECT_THAT(outcome.err, testing::Not(HasSubstr("--resume")));
+    }
+  }
+  home.write("run/download.incomplete", own);
+  output_of(train("run", {"--steps", "1"}));
+  output_of(train("run", {"--steps", "2", "--resume"}));
+  EXPECT_EQ(file("run/download.incomplete"), own);
+  fs::remove(path("run/checkpoint.bin"));  // to make room, once the model is there
+  expect_failure(hearth(train("run", {"--steps", "1", "--resume"})), {"choose another --out"});
+}
+
+TEST_F(TrainCommand, ReadsNoResultsAsData) {
+  data = home.write("texts/sums.txt", file("sums.txt")).parent_path();
+  const Json first = result_of(train("texts/run", {"--steps", "1", "--json"}));
+  home.write("texts/night/series.lock", "");
+  home.write("texts/night/results.tsv", "commit\tval_bpb\n");
+  for (const char* steps : {"1", "2"}) {
+    EXPECT_EQ(
+        result_of(train("texts", {"--steps", steps, "--json", "--resume"}))["data_fingerprint"],
+        first["data_fingerprint"]);
+  }
+}
+
+TEST_F(TrainCommand, ResumesFromAnotherFolderAndAfterItsFilesHaveMoved) {
+  const fs::path held = home.write("held.txt", file("sums.txt").substr(0, 2000));
+  output_of(
+      train("run", {"--steps", "1", "--set", "data.validation=" + fs::relative(held).string()}));
+  const Json settings = parse_json(file("run/result.json"), "the result")["settings"];
+  EXPECT_TRUE(fs::path(settings["data.validation"].get<std::string>()).is_absolute());
+
+  fs::rename(held, path("moved.txt"));
+  const Words resume =
+      train("run", {"--steps", "2", "--resume", "--set", "data.validation=" + path("moved.txt")});
+  output_of(resume);
+  home.write("moved.txt", file("sums.txt").substr(2000, 3000));
+  expect_failure(hearth(resume), {"other data"});
+}
+
+TEST_F(TrainCommand, ExportsACheckpointAsItIs) {
+  output_of(train("run", {"--steps", "3", "--no-export"}));
+  EXPECT_EQ(result_of(train("run", {"--resume", "--steps", "0", "--json"}))["num_steps"], 3);
+  EXPECT_TRUE(fs::exists(path("run/model.gguf")));
+}
+
+TEST_F(TrainCommand, PrintsItsScoreWhenTheExportFails) {
+  output_of(train("run", {"--steps", "1", "--no-export"}));
+  home.write("run/sample.txt/in the way", "");
+  const Outcome outcome = hearth(train("run", {"--resume"}));
+  expect_failure(outcome, {"the run is saved", "sample.txt"});
+  EXPECT_THAT(outcome.out, HasSubstr("val_bpb:"));
 }
 
 TEST_F(TrainCommand, ShowsARecipeThatItTakesBackAndChecksGradients) {

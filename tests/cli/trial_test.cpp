@@ -77,6 +77,8 @@ TEST_F(TrialCommand, RunsASeriesOnTheRealTrainer) {
               HasSubstr("model.depth=2"));
   expect_failure(hearth({"trial", series, "-m", "slip", "--set", "model.dept=2"}), {"model.dept"},
                  2);
+  expect_failure(hearth({"trial", series, "-m", "free steps", "--set", "run.untimed_steps=1000"}),
+                 {"frozen at 11"}, 2);
   EXPECT_EQ(std::ranges::count(read_file(path("night/results.tsv"), 1000), '\n'), 3);
 }
 

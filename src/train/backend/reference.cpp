@@ -36,8 +36,11 @@ double sigmoid(double x) {
   return 1 / (1 + std::exp(-x));
 }
 
-/// A function's value and slope.
-std::pair<double, double> evaluate(Function function, double x) {
+struct Tangent {
+  double value, slope;
+};
+
+Tangent evaluate(Function function, double x) {
   const double s = sigmoid(x);
   const double gain = std::sqrt(2 / std::numbers::pi);
   const double t = std::tanh(gain * (x + 0.044715 * x * x * x));
@@ -45,7 +48,7 @@ std::pair<double, double> evaluate(Function function, double x) {
     case Function::Identity:
       return {x, 1};
     case Function::Relu:
-      return {std::max(x, 0.0), x > 0 ? 1 : 0};
+      return {std::max(x, 0.0), x > 0 ? 1.0 : 0.0};
     case Function::ReluSquared:
       return {std::pow(std::max(x, 0.0), 2), 2 * std::max(x, 0.0)};
     case Function::Gelu:
@@ -134,7 +137,7 @@ void run(const NormBackward& op) {
 void run(const Activate& op) {
   for_items(op.x, [&](int r, int c) {
     at(op.out, r, c) =
-        evaluate(op.function, at(op.x, r, c)).first * (op.partner ? at(op.partner, r, c) : 1);
+        evaluate(op.function, at(op.x, r, c)).value * (op.partner ? at(op.partner, r, c) : 1);
   });
 }
 
@@ -160,7 +163,7 @@ void run(const Product& op) {
              (op.b_transposed ? at(op.b, b_first + k, n) : at(op.b, b_first + n, k));
     }
     sum = op.alpha * sum + (op.addend ? op.beta * at(op.addend, r, n) : 0);
-    if (op.finish == Finish::ReluSquared) sum = evaluate(Function::ReluSquared, sum).first;
+    if (op.finish == Finish::ReluSquared) sum = evaluate(Function::ReluSquared, sum).value;
     if (op.finish == Finish::ReluSquaredBackward) sum *= 2 * std::sqrt(at(op.saved, r, n));
     at(op.out, r, n) = sum;
   });

@@ -26,12 +26,14 @@ std::optional<Vocabulary> given_tokenizer(const DataFiles& files, const DataSett
     return read_training_tokenizer(beside);
 
   if (!files.validation.empty() && holds_tokens(files.validation) != tokens) {
-    fail("of {} and {}, one is text and one is tokens; set tokenizer to the one that made those",
-         settings.source, settings.validation);
+    fail(
+        "of {} and {}, one is text and one is tokens; set data.tokenizer to the one that made "
+        "those",
+        settings.source, settings.validation);
   }
   const int least = tokens ? 2 : BpeTrainer::min_vocabulary;
   if (settings.vocabulary < least || settings.vocabulary > max_training_vocabulary) {
-    fail("vocabulary is {}; choose from {} to {}", settings.vocabulary, least,
+    fail("data.vocabulary is {}; choose from {} to {}", settings.vocabulary, least,
          max_training_vocabulary);
   }
   return std::nullopt;
@@ -128,8 +130,7 @@ class CachedCorpus final : public Corpus {
       const bool own_file = split == Split::Validation && !settings_.validation.empty();
       fail(
           "{} is too short: it gives {} tokens for {}, and a row takes {}; give more data, or use "
-          "a "
-          "shorter context",
+          "a shorter context",
           own_file ? settings_.validation : settings_.source, tokens(split),
           split == Split::Training ? "training" : "validation", int64_t{settings.context} + 1);
     }

@@ -168,7 +168,7 @@ class DocumentReader {
     for (const auto& item : object.items()) {
       if (item.value().is_string()) others.push_back(item.key());
     }
-    fail("{} has no string '{}'; set field to the one that holds the text (it has: {})", place,
+    fail("{} has no string '{}'; set data.field to the one that holds the text (it has: {})", place,
          printable(field_), others.empty() ? "none" : printable(join(others, ", ")));
   }
 

@@ -229,8 +229,10 @@ const ThriftValue& find_string_column(std::span<const ThriftValue> schema, const
     if (named) return element;
     others.emplace_back(element[schema_field::Name].bytes);
   }
-  fail("{} has no column of strings '{}'; set field to the one that holds the text (it has: {})",
-       file, printable(name), others.empty() ? "none" : printable(join(others, ", ")));
+  fail(
+      "{} has no column of strings '{}'; set data.field to the one that holds the text (it has: "
+      "{})",
+      file, printable(name), others.empty() ? "none" : printable(join(others, ", ")));
 }
 
 const ThriftValue& find_chunk(const ThriftValue& group, std::string_view name,

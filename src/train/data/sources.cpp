@@ -10,6 +10,7 @@
 #include "base/strings.h"
 #include "hub/data_set.h"
 #include "hub/folder.h"
+#include "train/data/result_files.h"
 
 namespace hearth::train {
 namespace {
@@ -88,13 +89,16 @@ DataFiles describe_files(const fs::path& folder, const DividedNames& names) {
 void list_folder(const fs::path& folder, const std::string& prefix, std::vector<std::string>& names,
                  size_t& hidden) {
   std::error_code error, ignored;
+  const bool holds_run = fs::exists(folder / run_lock_name, ignored);
   for (fs::directory_iterator at(folder, error), end; !error && at != end; at.increment(error)) {
     const std::string name = at->path().filename();
     if (name.starts_with('.')) {
       ++hidden;
     } else if (at->is_regular_file(ignored)) {
-      if (name != "tokenizer.bin") names.push_back(prefix + name);
-    } else if (at->is_directory(ignored) && !at->is_symlink(ignored)) {
+      if (name != "tokenizer.bin" && !(holds_run && is_run_file(name)))
+        names.push_back(prefix + name);
+    } else if (at->is_directory(ignored) && !at->is_symlink(ignored) &&
+               !fs::exists(at->path() / series_lock_name, ignored)) {
       list_folder(at->path(), prefix + name + "/", names, hidden);
     }
   }
@@ -174,7 +178,7 @@ DataFiles find_source(const std::string& source, int shards, bool divide, Progre
 }  // namespace
 
 DataFiles find_data_files(const DataSettings& settings, Progress& progress) {
-  if (settings.shards < 1) fail("shards is {}; ask for at least 1", settings.shards);
+  if (settings.shards < 1) fail("data.shards is {}; ask for at least 1", settings.shards);
   DataFiles files = find_source(settings.source, settings.shards, true, progress);
   if (settings.validation.empty()) return files;
 

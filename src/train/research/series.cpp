@@ -4,13 +4,13 @@
 #include <cstdlib>
 
 #include "base/strings.h"
+#include "train/data/result_files.h"
 #include "train/research/results_table.h"
 
 namespace hearth::train {
 namespace {
 
 constexpr const char* state_file = "series.json";
-constexpr const char* series_lock_file = "series.lock";
 constexpr const char* seed_setting = "run.seed";
 constexpr uintmax_t largest_kept_file = 256 << 10;
 
@@ -60,7 +60,7 @@ std::vector<std::string> changed_settings(const SettingTexts& before, const Sett
 }  // namespace
 
 Series::Series(const fs::path& folder, TrialRunner& runner, Progress& progress)
-    : folder_(folder), runner_(runner), progress_(progress), lock_(folder / series_lock_file) {}
+    : folder_(folder), runner_(runner), progress_(progress), lock_(folder / series_lock_name) {}
 
 SeriesState Series::read(const fs::path& folder) {
   require_series(folder);
@@ -74,7 +74,7 @@ TrialReport Series::start(const SeriesTerms& terms, const Proposal& baseline) {
   fs::create_directories(folder_, error);
   if (error) fail_on_file("make the folder", folder_, error.value());
   // A baseline that failed leaves the lock's file, which marks the folder as ours.
-  if (!fs::is_empty(folder_) && !fs::exists(folder_ / series_lock_file))
+  if (!fs::is_empty(folder_) && !fs::exists(folder_ / series_lock_name))
     refuse_trial("{} holds other files; start the series in a new folder", folder_.string());
   lock();
   if (fs::exists(folder_ / state_file)) {

@@ -26,7 +26,7 @@ bool leaves_automatic(std::string_view recipe_text, std::string_view key) {
 
 bool is_frozen_setting(std::string_view key) {
   return key.starts_with("data.") || key.starts_with("evaluation.") || key == "model.context" ||
-         key == "run.budget" || key == "run.steps";
+         key == "run.budget" || key == "run.steps" || key == "run.untimed_steps";
 }
 
 Variant derive_variant(const Variant& base, const std::optional<std::string>& recipe,

@@ -25,6 +25,7 @@ Score evaluate(Learner& learner, const Corpus& corpus, RowSource& source, int64_
 struct Probe {
   std::vector<std::vector<int32_t>> rows;
   double loss = 0;
+  double tolerance = 0;  // in nats: what rounding may account for
 };
 
 Probe make_probe(Learner& learner, RowSource& source, const ModelShape& shape);

@@ -17,9 +17,19 @@ Packing packing_of(const Settings& settings) {
                                                                                : Packing::BestFit;
 }
 
+/// Files may have moved, since the data's fingerprint shows whether they hold the same.
 bool may_change_on_resuming(std::string_view key) {
   return (key.starts_with("run.") && key != "run.seed") || key == "evaluation.tokens" ||
-         key == "batch.micro_rows";
+         key == "batch.micro_rows" || key == "data.tokenizer" || key == "data.validation";
+}
+
+/// So that the run's recipe means the same from any working folder.
+Settings with_absolute_paths(Settings settings) {
+  for (const char* key : {"data.tokenizer", "data.validation", "init.from"}) {
+    if (std::error_code ignored; settings.has(key) && fs::exists(settings.text(key), ignored))
+      settings.set(key, fs::absolute(settings.text(key)).native());
+  }
+  return settings;
 }
 
 /// What was scaled stays as it was, whatever the device is now.
@@ -33,7 +43,7 @@ Settings resumed_settings(const Settings& given, const std::string& recipe, Prog
   for (const auto& [key, value] : given.texts()) {
     if (value == saved.at(key) || (given.is_auto(key) && key != "run.steps")) continue;
     if (has_imported_shape && key != "model.context" &&
-        (key.starts_with("model.") || key == "data.vocabulary"))
+        (key.starts_with("model.") || key == "data.vocabulary" || key == "init.from"))
       continue;
     if (!may_change_on_resuming(key))
       given.refuse(key,
@@ -71,7 +81,8 @@ RunLimits::RunLimits(const Settings& settings)
 
 Preparation::Preparation(Settings given, const std::string& data, int threads,
                          const Backend& backend, std::optional<SavedRun> saved, Progress& progress)
-    : settings(saved ? resumed_settings(given, saved->state.recipe, progress) : std::move(given)) {
+    : settings(with_absolute_paths(std::move(given))) {
+  if (saved) settings = resumed_settings(settings, saved->state.recipe, progress);
   std::optional<TrainedModel> imported;
   if (!saved && settings.has("init.from") && !settings.text("init.from").empty()) {
     imported = read_foreign_model(settings.text("init.from"));

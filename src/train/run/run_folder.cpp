@@ -1,27 +1,46 @@
 #include "train/run/run_folder.h"
 
 #include "base/error.h"
+#include "train/data/result_files.h"
+#include "train/recipes/settings.h"
 #include "train/research/loss_plot.h"
 
 namespace hearth::train {
+namespace {
+
+/// A run spells out every setting in one way, which a recipe written by hand does not.
+bool is_recipe_of_a_run(const fs::path& path) {
+  try {
+    return Settings::open(path).toml() == read_file(path, fs::file_size(path));
+  } catch (const std::runtime_error&) {
+    return false;
+  }
+}
+
+}  // namespace
 
 RunFolder::RunFolder(fs::path path, bool resumes)
-    : path_(std::move(path)), lock_(path_ / "run.lock") {
+    : path_(std::move(path)), lock_(path_ / run_lock_name) {
   std::error_code error;
   fs::create_directories(path_, error);
   if (error) fail_on_file("make the folder", path_, error.value());
   if (!lock_.try_lock())
     fail("another run is using {}; wait for it, or choose another --out", path_.string());
 
-  // Every run writes its recipe first, so without one these files are someone else's.
-  const bool goes_on = resumes && (fs::exists(recipe()) || fs::exists(checkpoint()));
-  for (const fs::path& file : {checkpoint(), result(), gguf(), llama2c(), sample(), recipe()}) {
-    if (goes_on || !fs::exists(file)) continue;
-    fail("{} holds {} already; choose another --out{}", path_.string(), file.filename().string(),
-         resumes ? "" : ", or add --resume to go on with that run");
+  // A run writes its recipe first, and no model before its checkpoint.
+  const bool holds_run =
+      fs::exists(checkpoint()) ||
+      (is_recipe_of_a_run(recipe()) && !fs::exists(gguf()) && !fs::exists(llama2c()));
+  if (resumes && holds_run) {
+    for (const fs::path& file : fs::directory_iterator(path_)) {
+      if (is_unfinished_run_file(file.filename().native())) fs::remove(file, error);
+    }
+    return;
   }
-  for (const fs::path& file : fs::directory_iterator(path_)) {
-    if (goes_on && file.extension() == ".incomplete") fs::remove(file, error);  // left by a kill
+  for (const std::string_view name : run_file_names) {
+    if (fs::exists(path_ / name))
+      fail("{} holds {} already; choose another --out{}", path_.string(), name,
+           holds_run ? ", or add --resume to go on with that run" : "");
   }
 }
 

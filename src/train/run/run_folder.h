@@ -8,7 +8,8 @@ namespace hearth::train {
 /// The folder of one run, which no other run may use while this object lives.
 class RunFolder {
  public:
-  /// Unless it `resumes`, a folder that holds a run already is refused.
+  /// Refuses a folder with a file that the run would replace, unless it `resumes` the run whose
+  /// file that is.
   RunFolder(fs::path path, bool resumes);
 
   fs::path checkpoint() const { return path_ / "checkpoint.bin"; }

@@ -109,8 +109,10 @@ Trainer::Upcoming Trainer::next_batch() {
 void Trainer::count_bad_tokens(int64_t count) {
   state_.bad_tokens += count;
   if (count > 0 && bad_token_warnings_++ < most_bad_token_warnings)
-    progress_.note(fmt::format("warning: step {} skips {} token ids of {} or more", step(), count,
-                               shape_.vocabulary));
+    progress_.note(
+        fmt::format("warning: step {} skips {} token ids of {} or more; if they are real tokens, "
+                    "raise data.vocabulary",
+                    step(), count, shape_.vocabulary));
 }
 
 bool Trainer::take_step() {
@@ -147,12 +149,14 @@ void Trainer::show_step(double seconds) {
   }
   const double left = limits_.steps ? seconds * static_cast<double>(*limits_.steps - step())
                                     : std::max(limits_.budget - state_.timed_seconds, 0.0);
+  // A narrow terminal cuts the end off.
   progress_.status(fmt::format(
-      "step {} ({:.0f}%) | loss {:.4f} | lrm {:.2f} | {:.0f} ms | {:.0f} tok/s{} | epoch {} | "
-      "{:.0f} s left",
-      step(), 100 * share_done(), loss / weights, state_.steps.back().rate, 1e3 * seconds,
+      "step {} ({:.0f}%) | {:.0f} s left | loss {:.4f} | {:.0f} tok/s{} | epoch {} | lrm {:.2f} | "
+      "{:.0f} ms",
+      step(), 100 * share_done(), left, loss / weights,
       static_cast<double>(step_tokens()) / seconds,
-      mfu_percent() ? fmt::format(" | mfu {:.1f}%", *mfu_percent()) : "", upcoming_->epoch, left));
+      mfu_percent() ? fmt::format(" | mfu {:.1f}%", *mfu_percent()) : "", upcoming_->epoch,
+      state_.steps.back().rate, 1e3 * seconds));
 }
 
 bool Trainer::save() {
@@ -247,7 +251,11 @@ TrainedModel Trainer::trained_model() const {
 }
 
 Probe Trainer::probe() {
-  return make_probe(learner_, *preparation_.rows(Split::Validation), preparation_.model->shape);
+  Probe probe =
+      make_probe(learner_, *preparation_.rows(Split::Validation), preparation_.model->shape);
+  const bool is_bfloat16 = backend_.item_bytes(Item::Activation) == 2;
+  probe.tolerance = is_bfloat16 ? 0.02 : 0.005;
+  return probe;
 }
 
 }  // namespace hearth::train

@@ -116,7 +116,7 @@ TEST_F(Documents, JsonLinesGiveOneField) {
   const std::string lines =
       "\uFEFF{\"id\": 1, \"body\": \"a\\r\\nb\"}\r\n\r\n{\"body\": null}\n{\"body\": \"\\u00e9\"}";
   const fs::path file = folder.write("a.jsonl.gz", gzipped(lines));
-  EXPECT_ERROR(documents(file), "line 1 has no string 'text'; set field");
+  EXPECT_ERROR(documents(file), "line 1 has no string 'text'; set data.field");
   EXPECT_ERROR(documents(file), "(it has: body)");
   settings.field = "body";
   EXPECT_THAT(documents(file), ElementsAre("a\r\nb", "é"));
