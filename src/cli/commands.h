@@ -22,6 +22,7 @@ std::unique_ptr<Command> make_bench();
 std::unique_ptr<Command> make_convert();
 std::unique_ptr<Command> make_train();
 std::unique_ptr<Command> make_trial();
+std::unique_ptr<Command> make_amica();
 std::unique_ptr<Command> make_selftest();
 
 }  // namespace hearth::cli

@@ -1,6 +1,7 @@
 #include <exception>
 #include <new>
 
+#include "cli/amica.h"
 #include "cli/commands.h"
 #include "cli/console.h"
 
@@ -26,6 +27,7 @@ std::vector<NamedCommand> all_commands() {
   add("convert", make_convert, "Write a model as a GGUF file, quantized or not");
   add("train", make_train, "Train a small language model");
   add("trial", make_trial, "Try a change to a training recipe, and keep it if it helps");
+  add("amica", make_amica, "Decompose EEG by Adaptive Mixture ICA");
   add("selftest", make_selftest, "Check every kernel on this machine against float64");
   return commands;
 }
@@ -38,6 +40,10 @@ int complain(std::string_view message, int status) {
 int run(int argc, const char* const* argv) {
   try {
     install_signal_handlers();
+    if (argc > 0 && is_named_like_amica(argv[0])) {
+      run_like_amica({argv + 1, argv + argc});
+      return 0;
+    }
     const std::vector<NamedCommand> commands = all_commands();
     if (Command* command = parse_arguments(argc, argv, commands)) command->run();
     return 0;

@@ -31,12 +31,12 @@ void visit_fields(auto& saved, const auto& visit) {
   const auto each = [&](auto&... fields) { (visit(fields), ...); };
   auto& [channels, components, models, terms, mean, sphere, mixing, unmixing, c, gm, alpha, mu,
          sbeta, rho, comp_list, pdftypes, rejected, log_likelihoods, course] = saved.model;
-  auto& [lrate, lrate0, rholrate0, newtrate, decreases, small_gains, rejections, stop] =
+  auto& [lrate, lrate0, rholrate, rholrate0, newtrate, decreases, small_gains, rejections, stop] =
       course.value();
   each(saved.identity.settings, saved.identity.data, saved.log_bytes);
   each(channels, components, models, terms, mean, sphere, mixing, unmixing, c, gm, alpha, mu, sbeta,
        rho, comp_list, pdftypes, rejected, log_likelihoods);
-  each(lrate, lrate0, rholrate0, newtrate, decreases, small_gains, rejections, stop);
+  each(lrate, lrate0, rholrate, rholrate0, newtrate, decreases, small_gains, rejections, stop);
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "amica/results/fit_run.h"
 
 #include <algorithm>
+#include <set>
 
 #include "amica/results/model_files.h"
 #include "base/stopwatch.h"
@@ -35,13 +36,15 @@ void FitRun::run() {
   log_.note(fmt::format("fitting on {}", fit_.device()));
   const Stopwatch watch;
   double next_save = least_seconds_between_saves;
+  std::set<std::string> shown;  // an event may recur in every iteration
   for (int steps = 1; fit_.stop() == Stop::Running && !log_.cancelled(); ++steps) {
     const Stopwatch one;
     const Iteration iteration = fit_.step();
     const int number = iteration.number;
     const double seconds_left = watch.seconds() / steps * (max_iter_ - number);
     log_.write(iteration_line(iteration, one.seconds(), seconds_left));
-    for (const std::string& event : iteration.events) log_.note(event);
+    for (const std::string& event : iteration.events)
+      shown.insert(event).second ? log_.note(event) : log_.write(event);
     log_.status(fmt::format("iteration {} of {}, log-likelihood {:.6f}, about {} left", number,
                             max_iter_, iteration.log_likelihood, rough_duration(seconds_left)));
     if (output_.write_nd) step_squares_.push_back(iteration.column_step_squares);

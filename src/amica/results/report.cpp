@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
-#include <utility>
 
 #include "amica/results/heat_image.h"
 #include "amica/results/line_chart.h"
@@ -45,9 +44,9 @@ std::string head_drawing(const Scalp& scalp) {
   const double r = 50 * scalp.equator_radius();
   std::string dots;
   for (const auto [right, down] : scalp.electrodes())
-    dots += fmt::format("M{:.1f} {:.1f}h.1", 50 * right, 50 * down);
+    dots += fmt::format("M{:.0f} {:.0f}h.1", 50 * right, 50 * down);
   return fmt::format(
-      R"(<g id="head" fill="none" stroke="#222"><path d="M-52-52H52V52H-52zM0-50A50 50 0 0 0 0 50A50 50 0 0 0 0-50" fill="#fff" stroke="none"/>)"
+      R"(<g fill="none" stroke="#222"><path d="M-52-52H52V52H-52zM0-50A50 50 0 0 0 0 50A50 50 0 0 0 0-50" fill="#fff" stroke="none"/>)"
       R"(<circle r="{0:.1f}"/><path d="M-5 {1:.1f}l5-7l5 7M{1:.1f} -6a4 6 0 0 0 0 12M{0:.1f} -6a4 6 0 0 1 0 12"/>)"
       R"(<path d="{2}" stroke-width="1.4" stroke-linecap="round"/></g>)",
       r, -r, dots);
@@ -64,11 +63,11 @@ std::string spectrum_chart(const Spectra& spectra, int component, bool is_rate_k
       .draw(decibels);
 }
 
-/// `has_head` says whether the page has the drawing yet, which later maps refer to.
-std::string component_figures(const Components& model, const Recording& recording, bool& has_head,
+std::string component_figures(const Components& model, const Recording& recording,
                               const Progress& progress) {
   const Spectra spectra = source_spectra(recording, model.weights * model.sphere, progress);
   const Scalp scalp(recording.channels);
+  const std::string head = head_drawing(scalp);
   const Matrix pictures = scalp.has_enough_positions() ? scalp.interpolate(model.maps) : Matrix();
   const double total = std::accumulate(model.variances.begin(), model.variances.end(), 0.0);
   std::string html;
@@ -85,8 +84,7 @@ std::string component_figures(const Components& model, const Recording& recordin
     if (scalp.has_enough_positions()) {
       html += fmt::format(
           R"(<svg width="120" height="120" viewBox="-58 -58 116 116"><image x="-50" y="-50" width="100" height="100" href="{}"/>{}</svg>)",
-          heat_image(pictures.column(i), Scalp::pixels),
-          std::exchange(has_head, true) ? R"(<use href="#head"/>)" : head_drawing(scalp));
+          heat_image(pictures.column(i), Scalp::pixels), head);
     }
     html += spectrum_chart(spectra, i, recording.sampling_rate > 0) + "</figure>\n";
   }
@@ -117,12 +115,11 @@ std::string Report::html(const Recording& recording, const Progress& progress) c
       Scalp(recording.channels).has_enough_positions()
           ? "Maps show the head from above, nose up. A map's sign is arbitrary."
           : "There are no scalp maps, as the recording has too few electrode positions.");
-  bool has_head = false;
   for (size_t h = 0; h < models.size(); ++h) {
     if (models.size() > 1)
       page += fmt::format("<h3>Model {}, for {:.1f}% of the samples</h3>\n", h + 1,
                           100 * models[h].probability);
-    page += component_figures(models[h], recording, has_head, progress);
+    page += component_figures(models[h], recording, progress);
   }
   return page +
          fmt::format("<h2>Settings</h2>\n<pre>{}</pre>\n</body></html>\n", as_html_text(settings));

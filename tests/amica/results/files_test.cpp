@@ -27,7 +27,7 @@ Decomposition two_channel_model() {
           {0, 4},
           {0, 1, 0},
           {-3, -2},
-          Course{0.1, 0.2, 0.3, 0.4, 5, 6, 7, Stop::SmallGain}};
+          Course{0.1, 0.2, 0.25, 0.3, 0.4, 5, 6, 7, Stop::SmallGain}};
 }
 
 TEST(Checkpoints, HoldAllAndNoticeAnyDamage) {
