@@ -21,7 +21,8 @@ thread_local std::string matio_complaint;
 
 void keep_matio_complaint(int level, char* message) {
   constexpr int error_or_critical = 3;
-  if ((level & error_or_critical) != 0 && matio_complaint.empty()) matio_complaint = message;
+  if ((level & error_or_critical) != 0 && matio_complaint.empty())
+    matio_complaint.assign(message, std::strcspn(message, "\n"));
 }
 
 void* load_from_matio(const char* name) {
