@@ -72,6 +72,8 @@ void make_writable(matvar_t*& value) {
     for (matvar_t*& part :
          std::span(static_cast<matvar_t**>(value->data), value->nbytes / sizeof(matvar_t*)))
       make_writable(part);
+  } else if (kind == MAT_C_CHAR && value->data_type == MAT_T_UINT16) {
+    value->data_type = MAT_T_UTF16;  // or SciPy takes each unit for a byte
   } else if (kind == MAT_C_OBJECT || kind == MAT_C_FUNCTION || kind == MAT_C_OPAQUE ||
              kind == MAT_C_EMPTY) {
     size_t dims[2] = {0, 0};
@@ -165,10 +167,10 @@ void MatFile::set(const char* field, size_t rows, std::span<const double> values
 }
 
 void MatFile::set(const char* field, std::string_view text) {
-  std::string utf8 = as_utf8(std::string(text));
-  const size_t characters = std::ranges::count_if(utf8, [](char c) { return (c & 0xC0) != 0x80; });
-  size_t dims[2] = {1, characters};
-  replace(field, MATIO(Mat_VarCreate)(field, MAT_C_CHAR, MAT_T_UTF8, 2, dims, utf8.data(), 0));
+  // Octave cuts UTF-8 short where a character takes several bytes.
+  std::u16string units = fs::path(as_utf8(std::string(text))).u16string();
+  size_t dims[2] = {1, units.size()};
+  replace(field, MATIO(Mat_VarCreate)(field, MAT_C_CHAR, MAT_T_UTF16, 2, dims, units.data(), 0));
 }
 
 void MatFile::replace(const char* field, matvar_t* value) {

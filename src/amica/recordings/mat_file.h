@@ -8,7 +8,7 @@
 
 #include "base/file.h"
 
-struct matvar_t;
+struct matvar_t;  // NOLINT(readability-identifier-naming): matio names it
 
 namespace hearth::amica {
 

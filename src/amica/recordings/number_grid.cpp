@@ -90,6 +90,13 @@ bool is_row_of_samples(const Cells& cells, const TableShape& shape) {
   return 2 * numbers > shape.numeric.size() && (numbers < 3 || counted < numbers);
 }
 
+/// A row may also begin with a spreadsheet's error, such as #N/A, and must not vanish for that.
+bool is_comment(std::string_view line, const TableShape& shape) {
+  if (line[0] != '#' && line[0] != '%') return false;
+  return line[1] < 'A' || line[1] > 'Z' ||
+         !is_row_of_samples(split_cells(line, shape.separator), shape);
+}
+
 /// The last line above the samples that names the columns; a row of units repeats itself too much.
 Cells find_table_header(std::span<const TableLine> above, const TableShape& shape) {
   for (auto line = above.rbegin(); line != above.rend(); ++line) {
@@ -116,15 +123,13 @@ int8_t last_digit_of(std::string_view number) {
 NumberGrid read_number_grid(const fs::path& path) {
   const std::string text = as_utf8(read_file(path, uint64_t{1} << 34));
   std::vector<TableLine> lines = filled_lines(text);
-  const auto is_comment = [](const TableLine& line) {
-    return line.text[0] == '#' || line.text[0] == '%';
-  };
   std::erase_if(lines, [](const TableLine& line) {
     return line.text.find_first_not_of("#%") == std::string_view::npos;
   });
   const TableShape shape = find_table_shape(lines);
   const auto first = std::ranges::find_if(lines, [&](const TableLine& line) {
-    return !is_comment(line) && is_row_of_samples(split_cells(line.text, shape.separator), shape);
+    return !is_comment(line.text, shape) &&
+           is_row_of_samples(split_cells(line.text, shape.separator), shape);
   });
   if (first == lines.end())
     fail("{} holds no table of numbers; save a row for each sample and a column for each channel",
@@ -147,7 +152,7 @@ NumberGrid read_number_grid(const fs::path& path) {
   // Each number takes two bytes at least, which bounds this for a table of ragged lines.
   grid.values.reserve(std::min((lines.end() - first) * shape.numeric.size(), text.size() / 2));
   for (const TableLine& line : std::span(first, lines.end())) {
-    if (is_comment(line)) continue;
+    if (is_comment(line.text, shape)) continue;
     Cells cells = split_cells(line.text, shape.separator);
     if (cells.size() > header.size() || cells.size() < shape.numeric.back()) {
       fail("{}: line {} has {} cells where the others have {}; mend or remove it", path.string(),

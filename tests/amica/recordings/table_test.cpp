@@ -92,6 +92,7 @@ TEST(Tables, BadCellsAreNamed) {
     EXPECT_ERROR(Opened{path}, "C3 is NaN, empty or not a number at sample 61 (line 62)");
     EXPECT_EQ(Opened(path, {.excluded = {"C3"}}).samples->samples(), 61);
   }
+  EXPECT_ERROR(Opened{folder.write("a.csv", clean + "#N/A,2,7\n")}, "Fz is NaN");
   EXPECT_ERROR(Opened{folder.write("a.csv", clean + "1,2,3,4\n")}, "line 62 has 4 cells");
   for (const char* text : {"", "Fz,C3,O2\n"})
     EXPECT_ERROR(Opened{folder.write("a.csv", text)}, "a.csv holds no table of numbers");
