@@ -123,7 +123,8 @@ StoredRecording read_brainvision(const fs::path& path) {
     if (fields[0].empty())
       fail("{} does not describe channel {}; copy or export it again", path.string(), number);
     std::string& name = one.channel.name = fields[0];
-    for (size_t at = 0; (at = name.find("\\1", at)) != std::string::npos;) name.replace(at, 2, 1, ',');
+    for (size_t at = 0; (at = name.find("\\1", at)) != std::string::npos;)
+      name.replace(at, 2, 1, ',');
     one.gain = fields[2].empty() ? 1 : parse_decimal(fields[2]).value_or(0);
     if (!std::isnormal(one.gain)) one.fault = "has no valid resolution in the header";
     one.unit = fields[3].empty() ? "uV" : fields[3];

@@ -45,7 +45,8 @@ struct RawFile {
   fs::path path;
   int64_t samples = 0;
 };
-std::unique_ptr<SampleSource> open_raw_files(const std::vector<RawFile>& files, int channels, bool are_float64);
+std::unique_ptr<SampleSource> open_raw_files(const std::vector<RawFile>& files, int channels,
+                                             bool are_float64);
 
 /// EEGLAB's ICA fields, column by column, for n components of the nx channels that were kept.
 struct IcaFields {
