@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Usage: BUNDLE/bench/gpu.sh [selftest] [models] [train] [cached] [memcheck] [racecheck] [general] [refusals] [speed] [serve] [tiers]
+# Usage: BUNDLE/bench/gpu.sh [selftest] [models] [train] [amica] [cached] [memcheck] [racecheck] [general] [refusals] [speed] [serve] [tiers]
 # Runs the named checks and timings, or all, on this machine's GPU, from a folder that
 # scripts/bundle made. The last four need NumPy, and up to 43 GB in the temporary folder. Timings
 # are beside llama.cpp if LLAMA_CPP_BIN names the folder of a CUDA build's llama-bench and llama-server.
@@ -34,6 +34,13 @@ part_train() (
     LD_LIBRARY_PATH=$own_libraries python3 "$bundle/bench/train_peer.py" --rows "$folder/rows" &&
     "${train[@]}" --out "$folder/run" --json
 )
+
+# Those against the Fortran program's results need HEARTH_TEST_DATA.
+part_amica() {
+  "$bundle/bin/tests/test_amica_fit" &&
+    LD_LIBRARY_PATH=$own_libraries python3 "$bundle/bench/amica.py" --hearth "$bundle/hearth" \
+      --channels 128 --device cuda --iterations 300
+}
 
 part_memcheck() {
   local wrapper=(compute-sanitizer --tool memcheck --error-exitcode 1)
@@ -156,7 +163,7 @@ part_tiers() (
   fi
 )
 
-(($# > 0)) || set -- selftest models train cached memcheck racecheck general refusals speed serve tiers
+(($# > 0)) || set -- selftest models train amica cached memcheck racecheck general refusals speed serve tiers
 status=0
 for part in "$@"; do
   declare -F "part_$part" >/dev/null || { sed -n '2s/^# //p' "$0" >&2 && exit 2; }

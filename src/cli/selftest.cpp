@@ -3,6 +3,7 @@
 #include <cmath>
 #include <optional>
 
+#include "amica/passes/checks.h"
 #include "base/machine.h"
 #include "base/strings.h"
 #include "base/system.h"
@@ -12,6 +13,7 @@
 #include "cli/json_output.h"
 #include "cli/load.h"
 #include "compute/selftest/hand_off_checks.h"
+#include "compute/selftest/worst_error.h"
 #include "train/backend/checks.h"
 #include "train/backend/reference.h"
 
@@ -26,10 +28,9 @@ class Selftest final : public Command {
     arguments.text("--only", only_, "Run only the checks whose names start with this");
     arguments.flag("--json", json_, "Print one JSON object");
     arguments.footer(
-        "Runs every operation, at both precisions, on the kernels that `hearth run` and `train`\n"
-        "use, and "
-        "compares each with plain float64. The error is max |difference| / max |expected| in the\n"
-        "worst row. Paste the output into a bug report.\n\n"
+        "Runs every operation, at both precisions, on the kernels that run, train and amica use,\n"
+        "and compares each with plain float64. The error is max |difference| / max |expected| in\n"
+        "the worst row or array. Paste the output into a bug report.\n\n"
         "Examples:\n"
         "  hearth selftest\n"
         "  HEARTH_ISA=portable hearth selftest");
@@ -38,12 +39,14 @@ class Selftest final : public Command {
   void run() override {
     std::vector<selftest::Check> checks = selftest::all_checks();
     std::vector<train::OperationCheck> training_checks = train::operation_checks();
+    std::vector<amica::PassCheck> amica_checks = amica::pass_checks();
     const auto is_unwanted = [&](const auto& check) {
       return !check.name.starts_with(only_.value_or(""));
     };
     std::erase_if(checks, is_unwanted);
     std::erase_if(training_checks, is_unwanted);
-    if (checks.empty() && training_checks.empty())
+    std::erase_if(amica_checks, is_unwanted);
+    if (checks.empty() && training_checks.empty() && amica_checks.empty())
       throw UsageError(fmt::format("no check's name starts with '{}'", printable(*only_)));
     const std::unique_ptr<Device> reference = open_device({.name = "reference"});
     for (const char* precision : {"full", "fast"}) {
@@ -60,6 +63,7 @@ class Selftest final : public Command {
 
     for (const selftest::Check& check : checks) compare(check, *reference);
     if (!training_checks.empty()) compare_training(training_checks);
+    for (const amica::PassCheck& check : amica_checks) compare(check);
 
     const std::optional<JsonObject> hand_off = time_hand_offs(*subjects_.back().device);
 
@@ -121,12 +125,9 @@ class Selftest final : public Command {
   void compare_training(const std::vector<train::OperationCheck>& checks) {
     std::vector<std::unique_ptr<train::Backend>> backends;
     for (const Subject& subject : subjects_) {
-      DeviceOptions options =
-          DeviceArguments{device_.name, subject.label, device_.threads}.options();
-      if (subject.device->description().starts_with("cuda")) options.name = "cuda";
       Progress silent;
       try {
-        backends.push_back(train::open_backend(options, silent));
+        backends.push_back(train::open_backend(options_of(subject), silent));
       } catch (const Error& error) {
         if (only_) throw;
         return report(fmt::format("training's kernels are not checked: {}", error.what()));
@@ -138,11 +139,33 @@ class Selftest final : public Command {
       std::string line = fmt::format("{:<40}", check.name);
       for (size_t i = 0; i < subjects_.size(); ++i) {
         line += judge(check.name, subjects_[i],
-                      {train::worst_error(expected, results_on(*backends[i], check))},
+                      {selftest::worst_error(expected, results_on(*backends[i], check))},
                       error_limit(*backends[i], subjects_[i].precision));
       }
       say(line + "\n");
     }
+  }
+
+  void compare(const amica::PassCheck& check) {
+    const amica::PassResults expected =
+        results_on(*amica::make_reference_passes(check.layout), check);
+    std::string line = fmt::format("{:<40}", check.name);
+    for (const Subject& subject : subjects_) {
+      Progress silent;
+      const auto passes = amica::open_passes(check.layout, options_of(subject), 1, silent);
+      line +=
+          judge(check.name, subject, {selftest::worst_error(expected, results_on(*passes, check))},
+                amica::error_limit(passes->is_float32()));
+    }
+    say(line + "\n");
+  }
+
+  /// With "auto" resolved as it was for the subject.
+  DeviceOptions options_of(const Subject& subject) const {
+    DeviceOptions options = DeviceArguments{device_.name, subject.label, device_.threads}.options();
+    if (options.name == "auto")
+      options.name = subject.device->description().starts_with("cuda") ? "cuda" : "cpu";
+    return options;
   }
 
   /// Notes a result, and returns its part of the line.

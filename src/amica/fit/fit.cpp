@@ -13,11 +13,10 @@ class Fit::Work {
  public:
   Work(const SampleSource& source, const Settings& given, Decomposition start,
        const DeviceOptions& device, Progress& progress)
-      : settings(given) {
+      : settings(given), threads(device.threads > 0 ? device.threads : usable_cores()) {
     check_settings(settings);
-    ThreadPool threads(device.threads > 0 ? device.threads : usable_cores());
     sphering = find_sphering(source, settings, start, threads, progress);
-    model = completed(std::move(start), settings, sphering, source.samples());
+    model = completed(std::move(start), settings, sphering, source.samples(), threads);
     if (model.terms != settings.num_mix_comps)
       progress.note(fmt::format("pdftype {} has one mixture term, so num_mix_comps is taken as 1",
                                 settings.pdftype));
@@ -34,7 +33,7 @@ class Fit::Work {
     const bool tries_newton = settings.do_newton && number >= settings.newt_start;
     sums.emplace(*passes, layout, model, settings, sphering.log_determinant,
                  tries_newton || std::ranges::max(model.rho) > 2);
-    const Direction direction = find_direction(model, *sums, tries_newton);
+    const Direction direction = find_direction(model, *sums, tries_newton, threads);
     Iteration iteration{.number = number,
                         .lrate = model.course->lrate,
                         .log_likelihood = sums->log_likelihood() /
@@ -64,6 +63,7 @@ class Fit::Work {
   }
 
   Settings settings;
+  ThreadPool threads;
   Sphering sphering;
   Decomposition model;
   Layout layout;
@@ -83,7 +83,7 @@ class Fit::Work {
                [](const std::vector<double>* items) { return matrix_in(*items, 1).allFinite(); });
   }
 
-  void update(Decomposition& next, const Direction& direction, Iteration& iteration) const {
+  void update(Decomposition& next, const Direction& direction, Iteration& iteration) {
     const int number = iteration.number;
     const auto is_due = [&](int start, int interval) {
       return number >= start && (number - start) % interval == 0;
@@ -104,7 +104,7 @@ class Fit::Work {
         iteration.events.push_back(
             fmt::format("{} more components are shared between models", merged));
     }
-    invert_mixing(next);
+    invert_mixing(next, threads);
   }
 
   bool rejects_after(int number) const {

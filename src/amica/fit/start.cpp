@@ -36,17 +36,21 @@ MatrixXd mixing_of(const MatrixXd& columns, const Decomposition& model, int h) {
   return own;
 }
 
-void invert_mixing(Decomposition& model) {
+void invert_mixing(Decomposition& model, ThreadPool& threads) {
   const int n = model.components;
   model.unmixing.resize(model.mixing.size());
   const MatrixXd columns = matrix_in(model.mixing, n);
-  for (int h = 0; h < model.models; ++h)
-    matrix_in(model.unmixing, n).middleCols(int64_t{h} * n, n) =
-        mixing_of(columns, model, h).partialPivLu().inverse();
+  for (int h = 0; h < model.models; ++h) {
+    const Eigen::PartialPivLU<MatrixXd> factors(mixing_of(columns, model, h));
+    for_columns(threads, n, [&](int first, int count) {
+      matrix_in(model.unmixing, n).middleCols(h * n + first, count) =
+          factors.solve(MatrixXd::Identity(n, n).middleCols(first, count));
+    });
+  }
 }
 
 Decomposition completed(Decomposition start, const Settings& settings, const Sphering& sphering,
-                        int64_t samples) {
+                        int64_t samples, ThreadPool& threads) {
   constexpr double any = 1e100, positive = 1e-100;
   const int nx = start.channels = static_cast<int>(sphering.matrix.cols());
   const int n = start.components = static_cast<int>(sphering.matrix.rows());
@@ -91,7 +95,7 @@ Decomposition completed(Decomposition start, const Settings& settings, const Sph
       for (int i = 0; i < n; ++i) mixing.col(start.comp_list[h * n + i] - 1) = own.col(i);
     }
   }
-  invert_mixing(start);
+  invert_mixing(start, threads);
   if (!matrix_in(start.unmixing, n).allFinite())
     fail("the A or W that is loaded is singular; start afresh");
 

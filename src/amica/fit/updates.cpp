@@ -85,12 +85,15 @@ void update_densities(Decomposition& model, const Expectation& sums, const Setti
     const bool has_shape = model.pdftypes[at / model.terms] == 0;
     const double rho = model.rho[at];
     const bool is_steep = has_shape && rho > 2;
-    const double stiffness = is_steep ? term.ff : term.f_over_y,
-                 spread = is_steep ? term.fy / rho : term.fy;
+    const double stiffness = is_steep ? term.ff : term.f_over_y;
     if (settings.update_mu && stiffness > 0) model.mu[at] += term.f / (model.sbeta[at] * stiffness);
-    if (settings.update_beta && spread > 0)
-      model.sbeta[at] = std::clamp(model.sbeta[at] * std::sqrt(term.u / spread), settings.invsigmin,
-                                   settings.invsigmax);
+    // Above a rho of 2, the Fortran program's step leads away from the maximum. This one goes to
+    // it.
+    if (settings.update_beta && term.fy > 0) {
+      const double gain =
+          is_steep ? std::pow(term.u / term.fy, 1 / rho) : std::sqrt(term.u / term.fy);
+      model.sbeta[at] = std::clamp(model.sbeta[at] * gain, settings.invsigmin, settings.invsigmax);
+    }
     // With p = |y|^rho, the sum of u p ln p is that of u f y ln |y|.
     if (settings.do_rho && has_shape) {
       model.rho[at] =
@@ -102,7 +105,8 @@ void update_densities(Decomposition& model, const Expectation& sums, const Setti
 
 }  // namespace
 
-Direction find_direction(const Decomposition& model, const Expectation& sums, bool tries_newton) {
+Direction find_direction(const Decomposition& model, const Expectation& sums, bool tries_newton,
+                         ThreadPool& threads) {
   const int n = model.components;
   const MatrixXd columns = matrix_in(model.mixing, n);
   Direction direction{MatrixXd::Zero(n, columns.cols()), tries_newton};
@@ -113,7 +117,11 @@ Direction find_direction(const Decomposition& model, const Expectation& sums, bo
     const std::optional<MatrixXd> newtons =
         tries_newton ? newton_form(gradient, model, sums, h) : std::nullopt;
     direction.is_newtons = direction.is_newtons && newtons;
-    const MatrixXd own = mixing_of(columns, model, h) * (newtons ? *newtons : gradient);
+    const MatrixXd mixing = mixing_of(columns, model, h);
+    MatrixXd own = newtons ? *newtons : gradient;
+    for_columns(threads, n, [&](int first, int count) {
+      own.middleCols(first, count) = mixing * own.middleCols(first, count);
+    });
     for (int i = 0; i < n; ++i) {
       const int k = model.comp_list[h * n + i] - 1;
       direction.step.col(k) += model.gm[h] * own.col(i);

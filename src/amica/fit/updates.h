@@ -12,7 +12,8 @@ struct Direction {
   double norm = 0;
 };
 
-Direction find_direction(const Decomposition& model, const Expectation& sums, bool tries_newton);
+Direction find_direction(const Decomposition& model, const Expectation& sums, bool tries_newton,
+                         ThreadPool& threads);
 
 /// gm and c, and each source's mixture.
 void update_shares_and_densities(Decomposition& model, const Expectation& sums,

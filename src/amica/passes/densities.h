@@ -26,8 +26,10 @@ HEARTH_NUMERIC Number argument(Number b, Real mu, Real sbeta) {
 template <class Real, class Number>
 HEARTH_NUMERIC Density<Number> generalized_gaussian(Number y, Real rho) {
   const Number log_y = log2(magnitude(y));
-  const Number power = rho == 2 ? y * Real(0) + Real(1) : exp2(log_y * (rho - 2));
-  return {y, power * (y * y) * Real(-1.4426950408889634), power * rho, log_y};
+  constexpr Real log2_e = 1.4426950408889634;
+  if (rho == 2) return {y, y * y * -log2_e, y * Real(0) + rho, log_y};
+  const Number power = exp2(log_y * (rho - 2));
+  return {y, power * (y * y * -log2_e), power * rho, log_y};
 }
 
 template <class Real, class Number>

@@ -24,8 +24,8 @@ std::unique_ptr<Passes> open_gpu_passes(const Layout& layout, const DeviceOption
 
 /// The rates are those of docs/performance.md. A GPU's own time is small beside its start.
 bool repays_a_gpu(const Layout& layout, Precision precision, int threads, int iterations) {
-  constexpr double term_seconds = 3e-9, product_seconds = 1e-10, gpu_start = 1,
-                   gpu_iteration = 2e-4;
+  constexpr double term_seconds = 4e-9, product_seconds = 1e-10, gpu_start = 1,
+                   gpu_iteration = 4e-4;
   const double sample_seconds =
       layout.sources * (layout.terms * term_seconds + layout.sources * product_seconds);
   const double on_cpu = static_cast<double>(layout.samples) * layout.models * sample_seconds /

@@ -261,20 +261,6 @@ CheckResults results_on(Backend& backend, const OperationCheck& check) {
   return bench.results();
 }
 
-double worst_error(const CheckResults& expected, const CheckResults& actual) {
-  double worst = 0;
-  for (size_t m = 0; m < expected.size(); ++m) {
-    double largest = 0, difference = 0;
-    for (size_t i = 0; i < expected[m].size(); ++i) {
-      if (!std::isfinite(expected[m][i] - actual[m][i])) return INFINITY;
-      largest = std::max(largest, std::abs(expected[m][i]));
-      difference = std::max(difference, std::abs(expected[m][i] - actual[m][i]));
-    }
-    if (difference > 0) worst = std::max(worst, difference / largest);
-  }
-  return worst;
-}
-
 double error_limit(const Backend& backend, Precision precision) {
   if (backend.item_bytes(Item::Activation) == 2) return 1.5e-2;
   return precision == Precision::Fast ? 1e-3 : 2e-5;

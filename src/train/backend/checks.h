@@ -42,8 +42,6 @@ std::vector<OperationCheck> operation_checks();
 
 using CheckResults = std::vector<std::vector<double>>;
 CheckResults results_on(Backend& backend, const OperationCheck& check);
-/// The worst matrix's max |difference| / max |expected|. It is infinite if either holds NaN.
-double worst_error(const CheckResults& expected, const CheckResults& actual);
 /// Bfloat16 keeps 8 bits, and the CPU's 16-bit products about 11.
 double error_limit(const Backend& backend, Precision precision);
 

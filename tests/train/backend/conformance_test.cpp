@@ -5,6 +5,7 @@
 #include <gtest/gtest.h>
 
 #include "compute/cpu/instruction_sets.h"
+#include "compute/selftest/worst_error.h"
 #include "train/backend/checks.h"
 #include "train/backend/cpu/backend.h"
 #include "train/backend/cuda/peaks.h"
@@ -16,6 +17,8 @@ extern const train::CpuKernels kernels;  // tests/avx512 builds these
 
 namespace hearth::train {
 namespace {
+
+using selftest::worst_error;
 
 std::vector<std::unique_ptr<Backend>> backends_under_test(Precision precision, int threads) {
   std::vector<std::unique_ptr<Backend>> all;

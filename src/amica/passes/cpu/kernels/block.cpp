@@ -141,10 +141,12 @@ class Block {
         sum = sum + part;
       }
       sum.store(out + 4 * terms * row + t);
-      const Many so_far = Many::at(products + t) * sum;
-      (Many::at(likelihoods + t) + (ends_product ? top + log2(so_far) : top))
-          .store(likelihoods + t);
-      (ends_product ? Many::all(1) : so_far).store(products + t);
+      (Many::at(products + t) * sum).store(products + t);
+      (Many::at(likelihoods + t) + top).store(likelihoods + t);
+    }
+    for (int t = 0; ends_product && t < row; t += Many::size) {
+      (Many::at(likelihoods + t) + log2(Many::at(products + t))).store(likelihoods + t);
+      Many::all(1).store(products + t);
     }
   }
 

@@ -15,6 +15,7 @@ struct Kinds {
   // NOLINTBEGIN(modernize-use-using): GCC drops the attribute from an alias in a template
   typedef Real Register __attribute__((vector_size(register_bytes)));
   typedef Word Bits __attribute__((vector_size(register_bytes)));
+  typedef Real Stored __attribute__((vector_size(register_bytes), aligned(sizeof(Real))));
   // NOLINTEND(modernize-use-using)
 
   static constexpr int lanes = register_bytes / sizeof(Real);
@@ -30,21 +31,24 @@ struct Numbers {
 
   template <class Function>
   HEARTH_INLINE static Numbers made(Function of_part) {
-    Numbers result;
-    HEARTH_UNROLL for (int i = 0; i < Count; ++i) result.part[i] = of_part(i);
-    return result;
+    return [&]<int... Part>(std::integer_sequence<int, Part...>) HEARTH_INLINE_LAMBDA {
+      return Numbers{{of_part(Part)...}};
+    }(std::make_integer_sequence<int, Count>());
   }
 
   HEARTH_INLINE static Numbers all(Real x) {
     return made([&](int) { return x - Register{}; });
   }
   HEARTH_INLINE static Numbers at(const Real* from) {
-    return made([&](int i) { return read<Register>(from + i * Kinds<Real>::lanes); });
+    return made([&](int i) {
+      return Register(reinterpret_cast<const typename Kinds<Real>::Stored*>(from)[i]);
+    });
   }
 
   HEARTH_INLINE void store(Real* to) const {
-    HEARTH_UNROLL for (int i = 0; i < Count; ++i)
-        std::memcpy(to + i * Kinds<Real>::lanes, &part[i], register_bytes);
+    for_constant<Count>([&]<int Part>() HEARTH_INLINE_LAMBDA {
+      reinterpret_cast<typename Kinds<Real>::Stored*>(to)[Part] = part[Part];
+    });
   }
 
   HEARTH_INLINE double total() const {
@@ -58,6 +62,15 @@ struct Numbers {
 
   Register part[Count];
 };
+
+/// It keeps NaN in `a`. GCC finds the one instruction only if it cannot see that `b` is a constant.
+template <class Register>
+HEARTH_INLINE Register larger_of(Register a, Register b) {
+#ifdef __x86_64__
+  asm("" : "+v"(b));
+#endif
+  return b > a ? b : a;
+}
 
 #define HEARTH_NUMBERS             \
   template <class Real, int Count> \
@@ -77,7 +90,7 @@ HEARTH_ARITHMETIC(operator+, (a + b))
 HEARTH_ARITHMETIC(operator-, (a - b))
 HEARTH_ARITHMETIC(operator*, (a * b))
 HEARTH_ARITHMETIC(operator/, (a / b))
-HEARTH_ARITHMETIC(larger, (b > a ? b : a))  // which keeps NaN in x
+HEARTH_ARITHMETIC(larger, larger_of(a, b))
 #undef HEARTH_ARITHMETIC
 
 template <class Real, class Register>
