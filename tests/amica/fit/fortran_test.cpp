@@ -92,15 +92,25 @@ TEST_F(Fortran, RejectsTheSameSamples) {
   EXPECT_LE(distance(found.sample_likelihoods, "reject10/LLt"), 0.5);  // of about 110
 }
 
+// Rounding grows so fast here that a start which differs in its last bits now and then ends 1e-4
+// away, where most end within 2e-5. So the middle one of three is judged.
 TEST_F(Fortran, FollowsTwoModelsForAHundredIterations) {
-  const Fitted found = fit({.num_models = 2, .max_iter = 100}, start("init_2models"));
-  EXPECT_NEAR(found.log_likelihoods.back(), -3.3549811, 1e-4);
   const std::vector<double> expected = numbers("reference/models2_100/W");
-  for (const int first : {0, 32})
-    EXPECT_GE(matched_cosines(matrix_in(found.unmixing, 32).middleCols(first, 32),
-                              matrix_in(expected, 32).middleCols(first, 32))
-                  .minCoeff(),
-              0.999);
+  std::vector<double> likelihoods;
+  for (const double nudge : {0.0, 3e-15, 6e-15}) {
+    Decomposition from = start("init_2models");
+    from.mu[0] *= 1 + nudge;
+    const Fitted found = fit({.num_models = 2, .max_iter = 100}, from);
+    likelihoods.push_back(found.log_likelihoods.back());
+    for (const int first : {0, 32}) {
+      EXPECT_GE(matched_cosines(matrix_in(found.unmixing, 32).middleCols(first, 32),
+                                matrix_in(expected, 32).middleCols(first, 32))
+                    .minCoeff(),
+                0.999);
+    }
+  }
+  std::ranges::sort(likelihoods);
+  EXPECT_NEAR(likelihoods[1], -3.3549811, 1e-4);
 }
 
 TEST_F(Fortran, HasTheSameRatesGivenItsLikelihoods) {

@@ -77,9 +77,7 @@ struct Turn {
   HEARTH_DEVICE void await() const { await_barrier(barriers, parity); }
 
   HEARTH_DEVICE void release() const {
-    __syncwarp();
-    if (lane_index() == 0)
-      asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(barriers + 8) : "memory");
+    asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(barriers + 8) : "memory");
   }
 };
 
@@ -91,7 +89,7 @@ class Rota {
 
   HEARTH_DEVICE explicit Rota(unsigned barriers) : barriers_(barriers) {
     if (threadIdx.x >= 2 * Slots) return;
-    const int arrivals = threadIdx.x % 2 == 0 ? 1 : computing_threads / warp_size;
+    const int arrivals = threadIdx.x % 2 == 0 ? 1 : computing_threads;
     asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(barriers + 8 * threadIdx.x),
                  "r"(arrivals)
                  : "memory");
