@@ -28,7 +28,7 @@ void conclude_fit(const amica::Summary& summary, bool as_json, std::string_view 
 }
 
 void fit_parameter_file(const fs::path& path, const DeviceOptions& device, bool as_json) {
-  ConsoleProgress progress;
+  ConsoleProgress progress(ConsoleProgress::OnTerminate::Save);
   conclude_fit(amica::run_parameter_file(path, device, progress), as_json,
                "to start from them, set indir, load_all_param 1 and load_A 1");
 }
@@ -96,7 +96,7 @@ class Amica final : public Command {
                                          device_.options(),
                                          resumes_};
     if (is_study) return fit_study(options);
-    ConsoleProgress progress;
+    ConsoleProgress progress(ConsoleProgress::OnTerminate::Save);
     const auto [summary, was_finished] = amica::analyze(first, *out_, options, progress);
     conclude_fit(summary, json_, "add --resume to go on");
     report(fmt::format("{} in {}; open report.html there",
@@ -140,7 +140,7 @@ class Amica final : public Command {
   }
 
   void fit_study(const amica::AnalysisOptions& options) const {
-    ConsoleProgress progress;
+    ConsoleProgress progress(ConsoleProgress::OnTerminate::Save);
     std::vector<amica::Subject> subjects = amica::find_subjects({inputs_.begin(), inputs_.end()});
     amica::run_study(subjects, *out_, options, progress);
     std::vector<JsonObject> rows;

@@ -18,6 +18,7 @@ namespace {
 using namespace std::chrono_literals;
 
 std::atomic<bool> interrupted = false;
+std::atomic<bool> has_work_to_save = false;
 std::atomic<int> live_progress_objects = 0;
 Doorbell main_thread_bell;
 
@@ -27,7 +28,8 @@ void on_interrupt(int signal) {
   static std::atomic<std::chrono::steady_clock::time_point> first;
   const auto now = std::chrono::steady_clock::now();
   if (!interrupted) first = now;
-  if (interrupted.exchange(true) && now - first.load() > 100ms) std::_Exit(128 + signal);
+  const bool is_echo = has_work_to_save && now - first.load() < 100ms;
+  if (interrupted.exchange(true) && !is_echo) std::_Exit(128 + signal);
   main_thread_bell.ring();
 }
 
@@ -79,8 +81,9 @@ void wake_main_thread() {
 ConsoleProgress::ConsoleProgress(OnTerminate on_terminate) {
   if (live_progress_objects++ > 0) return;
   interrupted = false;
+  has_work_to_save = on_terminate == OnTerminate::Save;
   handle_unless_ignored(SIGINT, on_interrupt);
-  if (on_terminate == OnTerminate::Cancel) handle_unless_ignored(SIGTERM, on_interrupt);
+  if (on_terminate != OnTerminate::Exit) handle_unless_ignored(SIGTERM, on_interrupt);
 }
 
 ConsoleProgress::~ConsoleProgress() {

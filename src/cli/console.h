@@ -28,7 +28,9 @@ void wake_main_thread();
 /// Ctrl-C and SIGTERM cancel the job instead of ending the program.
 class ConsoleProgress final : public Progress {
  public:
-  enum class OnTerminate { Cancel, Exit };
+  /// Save is for a job with work to lose. It is Cancel, but takes two signals that come together as
+  /// one.
+  enum class OnTerminate { Cancel, Save, Exit };
 
   /// Of several that exist at once, the first decides what SIGTERM does.
   explicit ConsoleProgress(OnTerminate on_terminate = OnTerminate::Cancel);

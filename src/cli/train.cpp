@@ -141,7 +141,7 @@ class Train final : public Command {
 
   void train() const {
     const Stopwatch watch;
-    ConsoleProgress progress;
+    ConsoleProgress progress(ConsoleProgress::OnTerminate::Save);
     if (!resumes_) settings();  // a slip should leave no folder behind
     const train::RunFolder folder(*out_, resumes_);
     std::optional<train::SavedRun> saved;

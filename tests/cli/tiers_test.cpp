@@ -46,6 +46,7 @@ TEST_F(LargeMixture, StaysWithinRamAndWritesTheSameText) {
   EXPECT_THAT(whole.err, testing::Not(testing::HasSubstr("experts")));
 
   const Words bench{"bench", "-p", "16", "-n", "8", "-r", "1", "--json"};
+  const std::string held_by_its_parent(2 * cap, 'x');
   const auto report = nlohmann::json::parse(output_of(call(bench)));
   EXPECT_LE(report["peak_memory_bytes"], cap);
   EXPECT_GT(report["decode_experts"]["disk_bytes_per_token"], 0);
