@@ -1,5 +1,6 @@
 # AMICA is a library for each folder of amica/.
 
+target_compile_options(hearth_amica_passes PRIVATE -O3)
 hearth_library(amica_fit hearth_amica_passes Eigen3::Eigen)
 target_compile_options(hearth_amica_fit PRIVATE -O2)
 hearth_library(amica_recordings hearth_base)
@@ -11,4 +12,3 @@ target_compile_definitions(hearth_amica_recordings PRIVATE HEARTH_MATIO_LIBRARY=
 # The filter and the conversions touch every sample.
 target_compile_options(hearth_amica_recordings PRIVATE -O3)
 hearth_library(amica_results hearth_amica_fit hearth_amica_recordings PkgConfig::zlib)
-target_compile_options(hearth_amica_passes PRIVATE -O2 -ftree-vectorize -fvect-cost-model=cheap)
