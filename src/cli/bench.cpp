@@ -21,6 +21,8 @@ class Bench final : public Command {
                       "Tokens to decode; 0 skips it (default: 128)");
     arguments.integer("-d,--depth", depth_, 0, most, "Tokens already in the context (default: 0)");
     arguments.integer("-r,--repeat", repeats_, 1, 1000, "Runs to take the median of (default: 5)");
+    arguments.integer("--verify", verified_, 2, max_decoding_rows,
+                      "Also time steps that verify this many drafted tokens at once");
     arguments.flag("--json", json_, "Print one JSON object");
     model_.declare_options(arguments);
     arguments.footer(
@@ -35,9 +37,12 @@ class Bench final : public Command {
     const BenchmarkOptions options{static_cast<int>(prompt_.value_or(defaults.prompt_tokens)),
                                    static_cast<int>(decoded_.value_or(defaults.decoded_tokens)),
                                    static_cast<int>(depth_.value_or(defaults.depth)),
-                                   static_cast<int>(repeats_.value_or(defaults.repeats))};
+                                   static_cast<int>(repeats_.value_or(defaults.repeats)),
+                                   static_cast<int>(verified_.value_or(defaults.verified_rows))};
     if (options.context() == options.depth)
       throw UsageError("-p and -n are both 0, which leaves nothing to measure");
+    if (options.decoded_tokens < options.verified_rows)
+      throw UsageError(fmt::format("--verify {0} needs -n {0} or more", options.verified_rows));
     if (model_.context && *model_.context < options.context()) {
       throw UsageError(fmt::format("this run needs --ctx {} or more", options.context()));
     }
@@ -61,6 +66,8 @@ class Bench final : public Command {
     BestRates best;
 
     double load_rate() const { return static_cast<double>(loading.bytes) / loading.seconds; }
+    double verify_ms() const { return 1000 / rates.verifying; }
+    double verify_ratio() const { return rates.decoding / rates.verifying; }
   };
 
   Results measure(OpenModel& opened, const BenchmarkOptions& options) const {
@@ -90,6 +97,10 @@ class Bench final : public Command {
     if (options.decoded_tokens > 0)
       result.add("decode_tok_s", rates.decoding)
           .add("decode_share", rates.decoding / best.decoding);
+    if (options.verified_rows > 0) {
+      result.add("verified_tokens", options.verified_rows);
+      result.add("verify_ms", results.verify_ms()).add("verify_ratio", results.verify_ratio());
+    }
     if (rates.prompt_traffic.needed() > 0) {
       result.add("prefill_experts",
                  traffic_as_json(rates.prompt_traffic, options.timed(options.prompt_tokens)));
@@ -128,13 +139,17 @@ class Bench final : public Command {
                       rates.decoding, 100 * rates.decoding / best.decoding, best.bytes_read / 1e9));
       print_traffic(rates.decoding_traffic, options.decoded_tokens);
     }
+    if (options.verified_rows > 0) {
+      print(fmt::format("verify   {:9.2f} ms        for {} tokens, {:.2f} times the time of one\n",
+                        results.verify_ms(), options.verified_rows, results.verify_ratio()));
+    }
     print(fmt::format("loading  {:9.2f} s         {:.1f} GB/s\n", loading.seconds,
                       results.load_rate() / 1e9));
     print(fmt::format("memory   {:>12} at its peak\n", format_bytes(peak_memory)));
   }
 
   ModelArguments model_;
-  std::optional<int64_t> prompt_, decoded_, depth_, repeats_;
+  std::optional<int64_t> prompt_, decoded_, depth_, repeats_, verified_;
   bool json_ = false;
 };
 

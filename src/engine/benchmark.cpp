@@ -36,6 +36,17 @@ class Runner {
     }
   }
 
+  /// All are kept, which leaves a recurrence the most to take in at the next step.
+  void verify(std::span<const Token> tokens) {
+    const int rows = options_.verified_rows;
+    for (; !tokens.empty(); tokens = tokens.subspan(rows)) {
+      quiet_.throw_if_cancelled();
+      engine_.forward({*sequence_, tokens.first(rows), Input::Logits::All, /*tentative=*/true});
+      engine_.wait();
+      sequence_->commit(rows);
+    }
+  }
+
   double median_rate(void (Runner::*work)(std::span<const Token>), int count, int warm_up_count,
                      tiers::Traffic& traffic) {
     if (count == 0) return 0;
@@ -142,6 +153,11 @@ MeasuredRates benchmark(Engine& engine, const BenchmarkOptions& options, Progres
                                     rates.prompt_traffic);
   rates.decoding =
       runner.median_rate(&Runner::decode, options.decoded_tokens, 2, rates.decoding_traffic);
+  if (const int rows = options.verified_rows; rows > 0) {
+    tiers::Traffic traffic;
+    const int tokens = options.decoded_tokens / rows * rows;
+    rates.verifying = runner.median_rate(&Runner::verify, tokens, 2 * rows, traffic) / rows;
+  }
   return rates;
 }
 

@@ -9,6 +9,7 @@ struct BenchmarkOptions {
   int decoded_tokens = 128;
   int depth = 0;  // tokens that the sequence already holds
   int repeats = 5;
+  int verified_rows = 0;  // if set, tentative steps of this many cover the decoded tokens too
 
   int context() const;
   /// Of all the repeats.
@@ -23,6 +24,7 @@ struct Rates {
 
 struct MeasuredRates : Rates {
   tiers::Traffic prompt_traffic, decoding_traffic;  // of all the repeats
+  double verifying = 0;                             // steps a second
 };
 
 /// The median over the repeats, after a warm-up, on random tokens and without sampling.

@@ -56,6 +56,8 @@ TEST_F(Commands, AWrongCallExitsWithTwo) {
            {{"eval", model}, "either --text or --tokens"},
            {{"eval", model, "--tokens", "1,x"}, "not 'x'"},
            {{"bench", model, "-p", "0", "-n", "0"}, "nothing to measure"},
+           {{"bench", model, "-n", "3", "--verify", "4"}, "needs -n 4 or more"},
+           {{"bench", model, "--verify", "9"}, "--verify"},
            {{"convert", model, path("out"), "--type", "q3"}, "q4_k_m"},
        }) {
     const Outcome outcome = hearth(call);
@@ -167,6 +169,17 @@ TEST_F(Commands, BenchGivesRatesAndTheirShareOfTheLimit) {
   EXPECT_GT(result.number("load_seconds", 0, 1e3) * result.number("load_bytes_s", 0, 1e15), 1e4);
   expect_failure(hearth({"bench", TinyModel("gpt2").write(path("gpt2")), "--depth", "4096"}),
                  {"only 640 positions", "lower --depth"});
+}
+
+TEST_F(Commands, BenchSetsAVerifyingStepBesideOneToken) {
+  const std::string hybrid = TinyModel("qwen35moe").write(path("hybrid"));
+  const Metadata result = json_of({"bench", hybrid, "-p", "0", "-n", "10", "--verify", "4"});
+  const auto number = [&](const char* key) { return result.number(key, 1e-9, 1e12); };
+  const double ratio = number("verify_ms") / 1000 * number("decode_tok_s");
+  EXPECT_NEAR(number("verify_ratio"), ratio, 1e-9 * ratio);
+  EXPECT_THAT(output_of({"bench", hybrid, "-p", "0", "-n", "8", "--verify", "8"}),
+              testing::ContainsRegex("\nverify .* ms +for 8 tokens, .* times the time of one\n"));
+  EXPECT_FALSE(json_of({"bench", hybrid, "-p", "0", "-n", "2"}).contains("verify_ms"));
 }
 
 TEST_F(Commands, SplitTheLayersOverAListOfDevices) {
