@@ -45,6 +45,7 @@ if(NOT HEARTH_COMPUTE_ONLY)
   hearth_library(hub hearth_formats PkgConfig::curl PkgConfig::crypto)
   hearth_library(text hearth_formats PkgConfig::pcre2 PkgConfig::utf8proc)
   hearth_library(models hearth_compute hearth_text)
+  target_link_libraries(hearth_models PRIVATE hearth_hub)
   hearth_library(tiers hearth_models)
   # These run while a GPU waits.
   set_property(SOURCE src/tiers/heat.cpp src/tiers/residency.cpp src/tiers/slots.cpp

@@ -72,16 +72,25 @@ std::string quant_in(const std::string& stem) {
   return "";
 }
 
+// In capitals and inside a name, as in "Model-MTP-Q8_0", a marker describes the main model.
+bool is_marked(std::string_view stem, std::string_view marker) {
+  const std::string_view name = last_component(stem);
+  return lowercase_ascii(name).starts_with(marker) || name.find(marker) != std::string_view::npos;
+}
+
+bool is_draft_head(const std::string& stem) {
+  const std::vector<std::string> steps = split(stem, '/');
+  const bool in_their_folder = steps.size() > 1 && steps[steps.size() - 2] == draft_head_folder;
+  return !last_component(stem).starts_with('.') && (in_their_folder || is_marked(stem, "mtp-"));
+}
+
 bool is_auxiliary(const std::string& stem) {
   const std::string name = lowercase_ascii(last_component(stem));
   if (name.starts_with('.') || name.find("mmproj") != std::string_view::npos) return true;
   if (name.find("imatrix") != std::string_view::npos && quant_in(name).empty()) return true;
-  if (stem.starts_with("MTP/")) return true;  // drafters, named as the model's own files are
-  // In capitals and inside a name, as in "Model-MTP-Q8_0", these describe the main model.
-  constexpr std::array drafters{"mtp-", "eagle3-", "dflash-", "dspark-", "draft-"};
-  return std::ranges::any_of(drafters, [&](const char* marker) {
-    return name.starts_with(marker) || last_component(stem).find(marker) != std::string_view::npos;
-  });
+  if (is_draft_head(stem) || stem.starts_with("MTP/")) return true;
+  constexpr std::array drafters{"eagle3-", "dflash-", "dspark-", "draft-"};
+  return std::ranges::any_of(drafters, [&](const char* marker) { return is_marked(stem, marker); });
 }
 
 // Whether `words` stands in `stem` between separators. An underscore is none: Q4_K is not Q4_K_M.
@@ -106,16 +115,15 @@ Match match(const GgufFiles& model, std::string_view tag) {
   return has_words(model.stem, tag) ? Match::Words : Match::None;
 }
 
-}  // namespace
-
-std::vector<GgufFiles> group_gguf_files(std::vector<std::string> paths) {
+std::vector<GgufFiles> group_wanted(std::vector<std::string> paths,
+                                    bool (*is_wanted)(const std::string& stem)) {
   std::ranges::sort(paths);
   paths.erase(std::unique(paths.begin(), paths.end()), paths.end());
   std::map<std::pair<std::string, size_t>, std::vector<std::string>> groups;
   for (const std::string& path : paths) {
     if (!has_extension(path) || !is_safe_path(path)) continue;
     const FileName name = read_file_name(path);
-    if (!is_auxiliary(name.stem)) groups[{name.stem, name.part_count}].push_back(path);
+    if (is_wanted(name.stem)) groups[{name.stem, name.part_count}].push_back(path);
   }
   std::vector<GgufFiles> models;
   for (const auto& [key, parts] : groups) {
@@ -123,6 +131,22 @@ std::vector<GgufFiles> group_gguf_files(std::vector<std::string> paths) {
     models.push_back({stem, quant_in(stem), parts, std::max<size_t>(part_count, 1)});
   }
   return models;
+}
+
+}  // namespace
+
+std::vector<GgufFiles> group_gguf_files(std::vector<std::string> paths) {
+  return group_wanted(std::move(paths),
+                      [](const std::string& stem) { return !is_auxiliary(stem); });
+}
+
+std::vector<GgufFiles> group_draft_heads(std::vector<std::string> paths) {
+  return group_wanted(std::move(paths), is_draft_head);
+}
+
+GgufFiles describe_gguf(const std::string& path) {
+  const FileName name = read_file_name(path);
+  return {name.stem, quant_in(name.stem), {path}, std::max<size_t>(name.part_count, 1)};
 }
 
 std::optional<GgufFiles> choose_gguf(std::span<const GgufFiles> models, std::string_view tag) {

@@ -11,6 +11,9 @@
 
 namespace hearth::hub {
 
+/// Where some publishers put draft heads, named as the models' own files are.
+inline constexpr std::string_view draft_head_folder = "MTP";
+
 /// The files of one model.
 struct GgufFiles {
   /// The path without the part number and the extension.
@@ -26,6 +29,12 @@ struct GgufFiles {
 
 /// The models among `paths`, sorted. Image projectors, drafters and importance matrices are not.
 std::vector<GgufFiles> group_gguf_files(std::vector<std::string> paths);
+
+/// Likewise those that are named as draft heads, for multi-token prediction.
+std::vector<GgufFiles> group_draft_heads(std::vector<std::string> paths);
+
+/// What one name says, whatever it is the name of.
+GgufFiles describe_gguf(const std::string& path);
 
 /// The model that `tag` names by its quantization or its file name. For an empty tag, the one that
 /// suits most people.

@@ -9,7 +9,7 @@
 namespace hearth {
 
 void Pass::run(const Operation& operation) const {
-  if (rows() > 0) device.run(operation);
+  if (rows() > 0 && !has_mixed && !only_recurrences) device.run(operation);
 }
 
 void Pass::run(const Route& route, const Experts& experts) const {
@@ -19,6 +19,7 @@ void Pass::run(const Route& route, const Experts& experts) const {
 }
 
 void Pass::run(const DeltaNet& recurrence) const {
+  if (has_mixed) return;
   for (size_t part = 0; part <= cuts.size(); ++part) {
     const int first = part > 0 ? cuts[part - 1] : 0;
     const int count = (part < cuts.size() ? cuts[part] : rows()) - first;
@@ -38,15 +39,19 @@ const Weight* Pass::operator[](WeightId id) const {
 }
 
 void Pass::done_mixing() {
+  has_mixed = false;
   if (layer + 1 < manifest.layers || kept.count == rows()) return;
   const Rows all = x;
   x = kept;
   run(Gather{all, output_rows, kept});
 }
 
-Model::Model(Checkpoint source) : checkpoint(std::move(source)) {
+Model::Model(Checkpoint source, Head head) : checkpoint(std::move(source)) {
   const Family& family = family_of(checkpoint);
-  ManifestBuilder builder(checkpoint, family, manifest);
+  const bool drafts = head == Head::Included && has_draft_head(checkpoint);
+  if (drafts && !checkpoint.draft_tensors.empty())
+    set_draft_block(checkpoint, checkpoint.draft_tensors);
+  ManifestBuilder builder(checkpoint, family, manifest, drafts);
   architecture = family.build(builder);
   builder.check_all_used();
 }

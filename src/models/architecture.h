@@ -5,6 +5,7 @@
 
 #include "compute/device.h"
 #include "models/checkpoint.h"
+#include "models/draft_block.h"
 #include "models/manifest.h"
 
 namespace hearth {
@@ -40,6 +41,8 @@ struct Pass {
   Rows kept;                          // room for them
   MixtureRunner* mixtures = nullptr;  // if there is one
   int layer = -1;
+  bool has_mixed = false;         // so all before this layer's done_mixing() is passed over
+  bool only_recurrences = false;  // every other operation is passed over
 
   int rows() const { return x.count; }
   /// Does nothing once no rows are left.
@@ -67,6 +70,22 @@ struct Pass {
   void done_mixing();
 };
 
+/// Multi-token prediction: one more layer, which guesses the token after the next. Its row at some
+/// position is made of the token there and the model's hidden state at the position before, which
+/// is all zeros at the start. It runs on the last device, and each call is given `pass.tokens` and
+/// `pass.positions`.
+class DraftHead {
+ public:
+  virtual ~DraftHead() = default;
+
+  /// The model's hidden states, from the residual stream after its last layer.
+  virtual void hidden_states(const Pass& pass, const Rows& out) const = 0;
+  /// Only stores the rows' keys and values. This and the next overwrite the residual stream.
+  virtual void remember(Pass& pass, const Rows& states_before) const = 0;
+  /// Fills the logits, and replaces the states with its own, for the guess after these.
+  virtual void predict(Pass& pass, const Rows& states_before) const = 0;
+};
+
 /// A model's maths. It names no device and no weight type, and holds only indices into its
 /// manifest. Each call may run on another device, to which only the residual stream and the lasting
 /// scratch are carried.
@@ -79,11 +98,16 @@ class Architecture {
   virtual void layer(int index, Pass& pass) const = 0;
   /// Fills the logits from the residual stream.
   virtual void head(Pass& pass) const = 0;
+  /// Null unless the manifest has `draft`.
+  virtual const DraftHead* draft_head() const { return nullptr; }
 };
 
 /// A checkpoint that has been understood and checked, and not yet loaded.
 struct Model {
-  explicit Model(Checkpoint source);
+  /// Whether the manifest takes in the checkpoint's draft head, if it has one.
+  enum class Head { LeftOut, Included };
+
+  explicit Model(Checkpoint source, Head head = Head::LeftOut);
 
   /// Throws for a model of embeddings.
   void require_logits() const;

@@ -87,12 +87,11 @@ void Attention::add_inputs(ManifestBuilder& builder) {
   if (!style_.keys_as_values) add_input(builder, "attn_v", kv_width());
 }
 
-void Attention::operator()(const Pass& pass, const Norm& norm, const Target& target) const {
+Rows Attention::store(const Pass& pass, const Norm& norm) const {
   const Rows qkv = pass.rows_of(qkv_, input_width_);
   const Rows q = qkv.columns(0, query_width());
   const Rows k = style_.borrowed_cache ? Rows{} : qkv.columns(q.width, kv_width());
   const Rows v = style_.borrowed_cache ? Rows{} : qkv.columns(qkv.width - k.width, k.width);
-  const Rows mixed = pass.rows_of(mixed_, output_width());
 
   Project project{pass.x, norm};
   for (const Input& input : inputs_)
@@ -111,6 +110,12 @@ void Attention::operator()(const Pass& pass, const Norm& norm, const Target& tar
                    .paging = pass.paging(cache_),
                    .v_norm = v_norm_.on(pass),
                    .gated = style_.gated});
+  return q;
+}
+
+void Attention::operator()(const Pass& pass, const Norm& norm, const Target& target) const {
+  const Rows q = store(pass, norm);
+  const Rows mixed = pass.rows_of(mixed_, output_width());
   pass.run(Attend{.q = q,
                   .cache = pass[cache_],
                   .paging = pass.paging(cache_),

@@ -43,6 +43,8 @@ class Attention {
   Attention(ManifestBuilder& builder, const AttentionStyle& style);
 
   void operator()(const Pass& pass, const Norm& norm, const Target& target) const;
+  /// The first half of that call, which fills the cache. Returns the queries.
+  Rows store(const Pass& pass, const Norm& norm) const;
 
   SlotId cache() const { return cache_; }
 

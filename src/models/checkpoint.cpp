@@ -22,15 +22,29 @@ bool is_saved_buffer(const TensorTable::value_type& tensor) {
          name.ends_with(".attn.masked_bias");
 }
 
-// The parts that see, hear or draft tokens. Text gives the same logits without them.
+// The parts that see or hear. Text gives the same logits without them.
 bool is_beside_the_language_model(const TensorTable::value_type& tensor) {
   constexpr std::array parts{
-      "visual.",      "vision_tower.", "vision_embedder.",       "embed_vision.",
-      "audio_tower.", "embed_audio.",  "multi_modal_projector.", "mtp."};
+      "visual.",      "vision_tower.", "vision_embedder.",      "embed_vision.",
+      "audio_tower.", "embed_audio.",  "multi_modal_projector."};
   std::string_view name = tensor.first;
   if (constexpr std::string_view prefix = "model."; name.starts_with(prefix))
     name.remove_prefix(prefix.size());
   return std::ranges::any_of(parts, [&](const char* part) { return name.starts_with(part); });
+}
+
+/// Of several blocks that draft tokens, only the first is kept.
+TensorTable extract_draft_tensors(TensorTable& tensors) {
+  TensorTable drafts;
+  std::erase_if(tensors, [&](const TensorTable::value_type& tensor) {
+    const std::string& stored = tensor.first;
+    if (!stored.starts_with("mtp.") && !stored.starts_with("model.mtp.")) return false;
+    const std::string name = stored.substr(stored.find("mtp."));
+    if (!name.starts_with("mtp.layers.") || name.starts_with("mtp.layers.0."))
+      drafts.emplace(name, tensor.second);
+    return true;
+  });
+  return drafts;
 }
 
 TensorTable read_language_model(const fs::path& folder) {
@@ -99,6 +113,7 @@ Checkpoint Checkpoint::open(const fs::path& path) {
   const Metadata text_config = text_config_of(config, family);
   Checkpoint checkpoint{path, true, std::string(family.name), Metadata(config.origin()),
                         read_language_model(path)};
+  checkpoint.draft_tensors = extract_draft_tensors(checkpoint.tensors);
   for (const Metadata* part : {&config, &text_config})
     refuse_foreign_quantization(*part, checkpoint.tensors);
   checkpoint.metadata.set_string("general.architecture", checkpoint.architecture);

@@ -19,6 +19,9 @@ struct Checkpoint {
   std::string architecture;
   Metadata metadata;
   TensorTable tensors;  // under their names in the files
+  /// A folder's "mtp.*", which join the others only in a Model that includes its draft head.
+  TensorTable draft_tensors;
+  std::filesystem::path draft_file;  // if the draft head among `tensors` is from a file of its own
 
   /// Opens a GGUF file or a Hugging Face folder.
   static Checkpoint open(const std::filesystem::path& path);

@@ -13,24 +13,15 @@ namespace {
 constexpr int64_t weights_per_task = 1 << 16;
 constexpr int64_t tasks_per_thread = 16;
 
-/// The manifest leaves out the layers that only draft tokens, so the settings must not count them.
-void forget_draft_layers(const Model& model, Metadata& metadata, Progress& progress) {
+/// The settings must count only the draft blocks that the manifest has.
+void recount_draft_blocks(const Model& model, Metadata& metadata, Progress& progress) {
   const Checkpoint& checkpoint = model.checkpoint;
-  const int layers = model.manifest.layers;
-  if (metadata.integer(checkpoint.key("block_count"), 1, Manifest::max_layers) == layers) return;
-  progress.note("the layers for multi-token prediction are left out");
-  metadata.set_integer(checkpoint.key("block_count"), layers);
-  metadata.erase(checkpoint.key("nextn_predict_layers"));
-  for (const char* setting :
-       {"attention.recurrent_layers", "attention.sliding_window_pattern", "attention.head_count",
-        "attention.head_count_kv", "feed_forward_length"}) {
-    const std::string key = checkpoint.key(setting);
-    const Metadata::Value* list = metadata.find(key);
-    if (list == nullptr || !list->is_array) continue;
-    std::vector<int64_t> items = metadata.integers(key);
-    items.resize(layers);
-    metadata.set(key, {list->type, true, std::move(items)});
-  }
+  const int kept = model.manifest.draft ? 1 : 0;
+  const int64_t blocks = metadata.integer(checkpoint.key("block_count"), 1, Manifest::max_layers);
+  if (blocks == model.manifest.layers + kept) return;
+  progress.note(kept > 0 ? "of the layers for multi-token prediction, only the first is kept"
+                         : "the layers for multi-token prediction are left out");
+  count_draft_blocks(checkpoint, kept, metadata);
 }
 
 Metadata metadata_for(const Model& model, const Mix& mix, Progress& progress) {
@@ -38,7 +29,7 @@ Metadata metadata_for(const Model& model, const Mix& mix, Progress& progress) {
   Metadata metadata = checkpoint.metadata;
   if (checkpoint.is_folder)
     write_vocabulary(checkpoint.vocabulary(), model.manifest.vocabulary, metadata);
-  forget_draft_layers(model, metadata, progress);
+  recount_draft_blocks(model, metadata, progress);
   metadata.set_integer("general.file_type", mix.file_type);
   metadata.set_integer("general.quantization_version", 2);
   return metadata;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "models/draft_head.h"
 #include "models/layers.h"
 #include "models/rope.h"
 
@@ -17,8 +18,10 @@ struct PreNormLayer {
 };
 
 /// What most families are: an embedding, rotary positions, pre-norm layers, an RMS norm and the
-/// logits. `make_layer` is called for each layer in turn.
-std::unique_ptr<Architecture> build_decoder(ManifestBuilder& builder, const Rope& rope,
-                                            const std::function<PreNormLayer()>& make_layer);
+/// logits. `make_layer` is called for each layer in turn, and `make_draft_layer` for a draft head,
+/// if one is included.
+std::unique_ptr<Architecture> build_decoder(
+    ManifestBuilder& builder, const Rope& rope, const std::function<PreNormLayer()>& make_layer,
+    const std::function<DraftLayer()>& make_draft_layer = {});
 
 }  // namespace hearth

@@ -66,4 +66,9 @@ const Family& family_of_config(const Metadata& config) {
               [](const Family& family) { return family.hf_model_types; });
 }
 
+bool may_have_draft_head(std::string_view architecture) {
+  const auto family = std::ranges::find(families(), architecture, &Family::name);
+  return family != families().end() && family->drafts;
+}
+
 }  // namespace hearth

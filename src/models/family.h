@@ -21,6 +21,7 @@ struct Family {
   void (*translate)(const HfConfig& config);
   std::unique_ptr<Architecture> (*build)(ManifestBuilder& builder);
   bool causal = true;
+  bool drafts = false;  // `build` can take in a draft head
 };
 
 // Each is defined in its architecture's file.
@@ -40,5 +41,8 @@ Family autoresearch_family();
 // Both refuse an unknown architecture by name. The first also refuses Ollama's own conversions.
 const Family& family_of(const Checkpoint& checkpoint);
 const Family& family_of_config(const Metadata& config);
+
+/// False for an unknown architecture.
+bool may_have_draft_head(std::string_view architecture);
 
 }  // namespace hearth

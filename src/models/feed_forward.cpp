@@ -82,7 +82,7 @@ void MixtureOfExperts::add_experts(ManifestBuilder& builder) {
   gate_ = widening("ffn_gate_exps.weight", 0);
   up_ = widening("ffn_up_exps.weight", hidden);
   down_ = builder.weight("ffn_down_exps.weight", Role::Experts, {hidden, width, experts});
-  builder.manifest.mixtures.push_back({gate_, up_, down_});
+  if (!builder.drafting()) builder.manifest.mixtures.push_back({gate_, up_, down_});
   if (style_.biases) {
     gate_bias_ = builder.weight("ffn_gate_exps.bias", Role::Vector, {hidden, experts});
     up_bias_ = builder.weight("ffn_up_exps.bias", Role::Vector, {hidden, experts});

@@ -65,6 +65,9 @@ class OutputHead {
 
   void operator()(const Pass& pass) const;
 
+  const NormLayer& norm() const { return norm_; }
+  WeightId weight() const { return weight_; }
+
  private:
   NormLayer norm_;
   WeightId weight_;

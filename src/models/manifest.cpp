@@ -31,7 +31,7 @@ uint64_t Manifest::bytes_per_token() const {
 uint64_t Manifest::bytes_per_token(const LayerRange& range) const {
   uint64_t bytes = 0;
   for (const WeightEntry& weight : weights) {
-    if (!needs(range, weight) || only_looks_up(range, weight)) continue;
+    if (weight.drafts || !needs(range, weight) || only_looks_up(range, weight)) continue;
     const uint64_t size = weight.stored.bytes();
     bytes += weight.role == Role::Experts ? size / experts * experts_used : size;
   }
@@ -52,6 +52,7 @@ std::vector<int> Manifest::boundaries() const {
 
 bool Manifest::needs(const LayerRange& range, const WeightEntry& weight) const {
   if (weight.layer >= 0) return range.contains(weight.layer);
+  if (weight.embeds_drafts && has_head(range)) return true;
   if (weight.role == Role::Output) return has_head(range) || (weight.tied && range.embeds());
   // Vectors are small enough to give to everyone. The other weights of no layer are `embed`'s.
   return weight.role == Role::Vector || weight.role == Role::Derived || range.embeds();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <set>
 #include <string>
 #include <vector>
@@ -40,6 +41,9 @@ struct WeightEntry {
   std::optional<Region> exponents;  // of MXFP4, in a folder
   Reordering gguf_order;
   bool tied = false;  // it is the Output and the embedding
+  /// It is the draft head's own. That counts as a part of the last layer, which no tier supplies.
+  bool drafts = false;
+  bool embeds_drafts = false;  // the draft head looks tokens up in it too
 
   /// The tensor as operations take it.
   Tensor prepared() const;
@@ -63,6 +67,14 @@ struct StateSlot {
   int window = 0;
   DeltaShape cell;  // if it is fixed
   int last_reader = layer;
+  bool drafts = false;  // as in WeightEntry
+  /// If it is fixed and has no DeltaShape, a cell is rows of this width: the hidden state of the
+  /// last settled token, and then those of the tentative ones.
+  int hidden_width = 0;
+
+  size_t cell_floats() const {
+    return hidden_width > 0 ? size_t{1 + max_decoding_rows} * hidden_width : cell.cell_floats();
+  }
 };
 
 /// Working memory, which all layers share.
@@ -99,6 +111,12 @@ struct Mixture {
   WeightId gate, up, down;
 };
 
+/// Where the engine keeps hidden states for a draft head.
+struct DraftMemory {
+  SlotId last_states;  // from step to step
+  ScratchId states;    // within one; it has room for a row more than the step
+};
+
 struct Manifest {
   static constexpr int max_layers = 4096;
 
@@ -118,6 +136,7 @@ struct Manifest {
   std::vector<Mixture> mixtures;
   std::vector<StateSlot> slots;
   std::vector<ScratchEntry> scratch;
+  std::optional<DraftMemory> draft;  // if it has a draft head
   /// Settings of this model that llama.cpp would pass over, for `convert` to warn of.
   std::set<std::string> ignored_by_llama_cpp;
 
@@ -125,7 +144,7 @@ struct Manifest {
   uint64_t weight_bytes() const;
   /// Those that hold the weights.
   std::vector<const MappedFile*> files() const;
-  /// The weights that decoding one token reads.
+  /// The weights that decoding one token reads, without any drafts.
   uint64_t bytes_per_token() const;
   /// Those of them that these layers read.
   uint64_t bytes_per_token(const LayerRange& range) const;

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/strings.h"
+#include "models/draft_block.h"
 #include "models/family.h"
 
 namespace hearth {
@@ -34,9 +35,14 @@ Shape shape_in_folder(Shape shape, Role role, const Layout& layout) {
 
 }  // namespace
 
-ManifestBuilder::ManifestBuilder(const Checkpoint& source, const Family& family, Manifest& target)
-    : Settings(source), manifest(target), family_(family), hf_prefix_(find_hf_prefix(source)) {
-  manifest.layers = blocks_ - size_or_zero("nextn_predict_layers", blocks_ - 1);
+ManifestBuilder::ManifestBuilder(const Checkpoint& source, const Family& family, Manifest& target,
+                                 bool with_draft_head)
+    : Settings(source),
+      manifest(target),
+      includes_draft_head(with_draft_head),
+      family_(family),
+      hf_prefix_(find_hf_prefix(source)) {
+  manifest.layers = layers_of(checkpoint);
   manifest.width = size("embedding_length", max_width);
   manifest.context = size("context_length", INT32_MAX);
   manifest.causal = family.causal;
@@ -47,17 +53,20 @@ ManifestBuilder::ManifestBuilder(const Checkpoint& source, const Family& family,
 
 // Multi-token prediction drafts tokens for speculation, and has no part in the logits.
 void ManifestBuilder::leave_out_draft_layers() {
-  if (manifest.layers < blocks_ && !checkpoint.has_tensors_under("blk.0.")) {
+  if (manifest.layers < blocks_ && !checkpoint.is_folder &&
+      !checkpoint.has_tensors_under("blk.0.")) {
     fail("{} holds only the layers for multi-token prediction; use the model's main file",
          checkpoint.path.string());
   }
-  for (int block = manifest.layers; block < blocks_; ++block) {
-    const std::string prefix = fmt::format("blk.{}.", block);
+  const auto leave_out_under = [&](const std::string& prefix) {
     for (auto next = checkpoint.tensors.lower_bound(prefix);
          next != checkpoint.tensors.end() && next->first.starts_with(prefix); ++next) {
       used_.insert(next->first);
     }
-  }
+  };
+  for (int block = manifest.layers + (includes_draft_head ? 1 : 0); block < blocks_; ++block)
+    leave_out_under(fmt::format("blk.{}.", block));
+  if (checkpoint.is_folder && !includes_draft_head) leave_out_under("mtp.");
 }
 
 std::string ManifestBuilder::full_name(std::string_view name) const {
@@ -65,19 +74,21 @@ std::string ManifestBuilder::full_name(std::string_view name) const {
 }
 
 ManifestBuilder::Location ManifestBuilder::locate(std::string_view name, int expert) const {
-  if (!checkpoint.is_folder) return {full_name(name)};
+  if (!checkpoint.is_folder || (drafting() && !checkpoint.draft_file.empty()))
+    return {full_name(name)};
   if (name == "output.weight") return {"lm_head.weight"};
   const std::string_view stem = name.substr(0, name.rfind('.'));
   const std::string_view suffix = name.substr(stem.size());
   Location first{full_name(name)};
+  const std::string prefix = drafting() ? "mtp." : hf_prefix_;
+  const int number = drafting() ? 0 : layer;
   bool matched = false;
   for (const HfName& entry : family_.hf_names.entries) {
     if (entry.gguf != name && entry.gguf != stem) continue;
     const std::string_view ending = entry.gguf == name ? "" : suffix;
-    Location location{
-        hf_prefix_ + fmt::format(fmt::runtime(entry.hf), layer, expert).append(ending),
-        ending == ".bias" ? Layout{} : entry.layout,
-        entry.hf.find("{1}") != std::string_view::npos};
+    Location location{prefix + fmt::format(fmt::runtime(entry.hf), number, expert).append(ending),
+                      ending == ".bias" ? Layout{} : entry.layout,
+                      entry.hf.find("{1}") != std::string_view::npos};
     if (checkpoint.tensors.contains(location.name)) return location;
     if (!std::exchange(matched, true)) first = std::move(location);
   }
@@ -102,7 +113,7 @@ Tensor ManifestBuilder::take(const std::string& name, const Shape& shape, bool u
     std::vector<std::string> known;
     for (const DTypeInfo& type : all_dtypes()) known.emplace_back(type.name);
     fail("{}: the tensor {} has the type {}, which Hearth does not run; use a file made of {}",
-         checkpoint.path.string(), name, printable(stored.type_name), join(known, ", "));
+         blamed_->string(), name, printable(stored.type_name), join(known, ", "));
   }
   if (squeezed(stored.shape) != squeezed(shape)) {
     refuse(fmt::format("the tensor {} has the shape {} where its settings need {}", name,
@@ -118,8 +129,21 @@ Tensor ManifestBuilder::take(const std::string& name, const Shape& shape, bool u
 }
 
 WeightId ManifestBuilder::add(WeightEntry entry) {
+  if (drafting()) {
+    entry.layer = manifest.layers - 1;
+    entry.drafts = true;
+  }
   manifest.weights.push_back(std::move(entry));
   return {static_cast<int>(manifest.weights.size()) - 1};
+}
+
+SlotId ManifestBuilder::add(StateSlot slot) {
+  if (drafting()) {
+    slot.layer = slot.last_reader = manifest.layers - 1;
+    slot.drafts = true;
+  }
+  manifest.slots.push_back(slot);
+  return {static_cast<int>(manifest.slots.size()) - 1};
 }
 
 Tensor ManifestBuilder::take_each_expert(std::string_view name, const Shape& shape) {
@@ -151,7 +175,7 @@ WeightId ManifestBuilder::weight(std::string_view name, Role role, const Shape& 
 }
 
 WeightId ManifestBuilder::optional_vector(std::string_view name, int size) {
-  if (layer < 0) return has(name) ? vector(name, size) : WeightId{};
+  if (layer < 0 || drafting()) return has(name) ? vector(name, size) : WeightId{};
   const auto [entry, is_new] = in_some_layer_.emplace(name, false);
   if (is_new) {
     const int current = layer;
@@ -196,8 +220,7 @@ WeightId ManifestBuilder::derived(std::string name, const std::vector<float>& va
 
 SlotId ManifestBuilder::kv_slot(KvShape shape, int query_heads, int window) {
   const auto kind = window > 0 ? StateSlot::Kind::Ring : StateSlot::Kind::Paged;
-  manifest.slots.push_back({kind, layer, shape, query_heads, window});
-  return {static_cast<int>(manifest.slots.size()) - 1};
+  return add(StateSlot{kind, layer, shape, query_heads, window});
 }
 
 SlotId ManifestBuilder::share_slot(SlotId id, KvShape shape, int query_heads) {
@@ -212,8 +235,11 @@ SlotId ManifestBuilder::share_slot(SlotId id, KvShape shape, int query_heads) {
 }
 
 SlotId ManifestBuilder::fixed_slot(DeltaShape cell) {
-  manifest.slots.push_back({.kind = StateSlot::Kind::Fixed, .layer = layer, .cell = cell});
-  return {static_cast<int>(manifest.slots.size()) - 1};
+  return add(StateSlot{.kind = StateSlot::Kind::Fixed, .layer = layer, .cell = cell});
+}
+
+SlotId ManifestBuilder::hidden_slot(int width) {
+  return add(StateSlot{.kind = StateSlot::Kind::Fixed, .layer = layer, .hidden_width = width});
 }
 
 ScratchId ManifestBuilder::scratch(std::string_view name, int64_t items_per_row) {
@@ -233,10 +259,12 @@ ScratchId ManifestBuilder::lasting_scratch(std::string_view name, int64_t items_
 void ManifestBuilder::check_all_used() const {
   for (const auto& [name, tensor] : checkpoint.tensors) {
     if (used_.contains(name)) continue;
+    const bool apart =
+        !checkpoint.draft_file.empty() && name.starts_with(fmt::format("blk.{}.", manifest.layers));
     fail(
         "{}: the tensor {} has no place in the {} architecture; download another conversion, or "
         "use another model",
-        checkpoint.path.string(), printable(name), family_.name);
+        (apart ? checkpoint.draft_file : checkpoint.path).string(), printable(name), family_.name);
   }
 }
 

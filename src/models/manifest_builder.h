@@ -20,9 +20,11 @@ struct Family;
 class ManifestBuilder : public Settings {
  public:
   /// Reads the sizes that every architecture has.
-  ManifestBuilder(const Checkpoint& checkpoint, const Family& family, Manifest& manifest);
+  ManifestBuilder(const Checkpoint& checkpoint, const Family& family, Manifest& manifest,
+                  bool with_draft_head = false);
 
   Manifest& manifest;
+  const bool includes_draft_head;
 
   /// The results of calling `make` with each layer as the current one.
   template <class Make>
@@ -32,6 +34,18 @@ class ManifestBuilder : public Settings {
     layer = -1;
     return layers;
   }
+
+  /// The result of calling `make` with the draft head's block as the current layer.
+  template <class Make>
+  auto in_draft_block(const Make& make) {
+    layer = manifest.layers;
+    if (!checkpoint.draft_file.empty()) blamed_ = &checkpoint.draft_file;
+    auto made = make();
+    layer = -1;
+    blamed_ = &checkpoint.path;
+    return made;
+  }
+  bool drafting() const { return layer == manifest.layers; }
 
   bool has(std::string_view name) const;
   void require_tensor(std::string_view name, const Shape& shape) const {
@@ -63,6 +77,8 @@ class ManifestBuilder : public Settings {
   /// Adds the current layer to the readers of an earlier one's slot.
   SlotId share_slot(SlotId id, KvShape shape, int query_heads);
   SlotId fixed_slot(DeltaShape cell);
+  /// A fixed slot of hidden states.
+  SlotId hidden_slot(int width);
   /// Calls with one name share their memory.
   ScratchId scratch(std::string_view name, int64_t items_per_row);
   /// Scratch that `embed` fills and the layers read, which therefore follows them between devices.
@@ -86,6 +102,7 @@ class ManifestBuilder : public Settings {
   Tensor take(const std::string& name, const Shape& shape, bool unpacks = false);
   Tensor take_each_expert(std::string_view name, const Shape& shape);
   WeightId add(WeightEntry entry);
+  SlotId add(StateSlot slot);
 
   const Family& family_;
   std::string hf_prefix_;

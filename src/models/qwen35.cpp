@@ -10,6 +10,7 @@
 // size. The fourth has attention, with a gate on its output and rotary positions on part of a head.
 //   x += DeltaNet(norm(x)) or attention(norm(x))
 //   x += SwiGLU(norm(x)), or routed experts and a shared one
+// One more layer with attention may follow, as a draft head.
 //
 // Positions have three parts, for images. In text they are equal, which is the plain rope.
 
@@ -22,15 +23,21 @@ constexpr std::string_view recurrent_layers = "attention.recurrent_layers";
 std::unique_ptr<Architecture> build_qwen35(ManifestBuilder& builder, bool experts) {
   builder.require({"rope.freq_base", "rope.dimension_count"});
   const Rope rope(builder, head_size_of(builder));
-  return build_decoder(builder, rope, [&]() -> PreNormLayer {
+  const AttentionStyle style{.rope = rope, .head_norms = true, .gated = true};
+  const auto make_mlp = [&] {
+    return experts ? Block(MixtureOfExperts(builder, {.shared = true}))
+                   : Block(FeedForward(builder));
+  };
+  const auto make_layer = [&]() -> PreNormLayer {
     const bool recurrent =
         builder.layer_is(recurrent_layers, "full_attention_interval", attention_interval);
-    return {
-        NormLayer::rms(builder, "attn_norm"),
-        recurrent ? Block(GatedDeltaNet(builder))
-                  : Block(Attention(builder, {.rope = rope, .head_norms = true, .gated = true})),
-        NormLayer::rms(builder, "post_attention_norm"),
-        experts ? Block(MixtureOfExperts(builder, {.shared = true})) : Block(FeedForward(builder))};
+    return {NormLayer::rms(builder, "attn_norm"),
+            recurrent ? Block(GatedDeltaNet(builder)) : Block(Attention(builder, style)),
+            NormLayer::rms(builder, "post_attention_norm"), make_mlp()};
+  };
+  return build_decoder(builder, rope, make_layer, [&]() -> DraftLayer {
+    return {NormLayer::rms(builder, "attn_norm"), Attention(builder, style),
+            NormLayer::rms(builder, "post_attention_norm"), make_mlp()};
   });
 }
 
@@ -94,25 +101,32 @@ HfNames hybrid_hf_names() {
       {"ssm_dt.bias", "layers.{0}.linear_attn.dt_bias"},
       {"ssm_norm", "layers.{0}.linear_attn.norm"},  // the one norm that is stored as it is
       {"ssm_out", "layers.{0}.linear_attn.out_proj"},
+      // The draft head's names are under "mtp.", and so are those of its one layer.
+      {"nextn.eh_proj", "fc"},
+      {"nextn.enorm", "pre_fc_norm_embedding", {Layout::Values::LessOne}},
+      {"nextn.hnorm", "pre_fc_norm_hidden", {Layout::Values::LessOne}},
+      {"nextn.shared_head_norm", "norm", {Layout::Values::LessOne}},
   });
 }
 
 }  // namespace
 
 Family qwen35_family() {
-  return {"qwen35",
-          {"qwen3_5", "qwen3_5_text"},
-          hybrid_hf_names(),
-          translate_dense_hybrid,
-          [](ManifestBuilder& builder) { return build_qwen35(builder, false); }};
+  return {.name = "qwen35",
+          .hf_model_types = {"qwen3_5", "qwen3_5_text"},
+          .hf_names = hybrid_hf_names(),
+          .translate = translate_dense_hybrid,
+          .build = [](ManifestBuilder& builder) { return build_qwen35(builder, false); },
+          .drafts = true};
 }
 
 Family qwen35_moe_family() {
-  return {"qwen35moe",
-          {"qwen3_5_moe", "qwen3_5_moe_text"},
-          hybrid_hf_names(),
-          translate_hybrid_mixture,
-          [](ManifestBuilder& builder) { return build_qwen35(builder, true); }};
+  return {.name = "qwen35moe",
+          .hf_model_types = {"qwen3_5_moe", "qwen3_5_moe_text"},
+          .hf_names = hybrid_hf_names(),
+          .translate = translate_hybrid_mixture,
+          .build = [](ManifestBuilder& builder) { return build_qwen35(builder, true); },
+          .drafts = true};
 }
 
 }  // namespace hearth

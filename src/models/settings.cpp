@@ -89,12 +89,11 @@ void Settings::forbid(std::initializer_list<std::string_view> settings) const {
 }
 
 void Settings::refuse(std::string_view problem) const {
-  fail("{}: {}; download it again, or use another model", checkpoint.path.string(), problem);
+  fail("{}: {}; download it again, or use another model", blamed_->string(), problem);
 }
 
 void Settings::not_implemented(std::string_view feature) const {
-  fail("{} has {}, which Hearth does not implement; use another model", checkpoint.path.string(),
-       feature);
+  fail("{} has {}, which Hearth does not implement; use another model", blamed_->string(), feature);
 }
 
 }  // namespace hearth

@@ -41,6 +41,7 @@ class Settings {
 
  protected:
   int blocks_ = 0;  // in the file: the layers, and then any that only draft tokens
+  const std::filesystem::path* blamed_ = &checkpoint.path;  // the file that errors name
 
  private:
   std::optional<int64_t> layer_item(std::string_view setting, int low, int high) const;
