@@ -5,7 +5,8 @@ No weights are committed. tensors.txt names the tokenizer, and then has a line f
     NAME TYPE SHARD CENTRE SPREAD DIMENSION...
 
 from which `weights` here and tests/support/tiny_model.cpp make the same numbers. logits.f32 holds
-COLUMNS logits of each of the LENGTH positions, at the tokens that `kept_columns` names.
+COLUMNS logits of each of the LENGTH positions, at the tokens that `kept_columns` names. A model
+with a draft head has guesses.f32 too, which is such a table for each guess in a chain of three.
 
 The arguments are the names of the models to write; without any, all are written.
 """
@@ -22,6 +23,7 @@ import numpy as np
 import numpy.typing as npt
 import torch
 from safetensors.torch import load_file, save_file
+from tiny_draft_heads import DEPTH, guesses, head_shapes
 from tiny_recipes import RECIPES, Recipe
 from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageTextToText, Mxfp4Config
 
@@ -46,8 +48,8 @@ def weights(line: int, centre: float, spread: float, shape: list[int]) -> torch.
     return torch.from_numpy((centre + spread * uniform).astype(np.float32)).reshape(shape)
 
 
-def tokens() -> list[int]:
-    return [int(bits) % 477 for bits in random_bits(0, LENGTH)]
+def tokens(count: int = LENGTH) -> list[int]:
+    return [int(bits) % 477 for bits in random_bits(0, count)]
 
 
 def kept_columns(logits: Floats) -> Floats:
@@ -96,6 +98,8 @@ def tensor_shapes(name: str, scratch: Path) -> dict[str, list[int]]:
             shapes[f"{tensor}_blocks"] = [experts, outputs, inputs // 32, 16]
         else:
             shapes[tensor] = list(values.shape)
+    if recipe.draft_head:
+        shapes |= head_shapes(model)
     return dict(sorted(shapes.items()))
 
 
@@ -110,15 +114,19 @@ def centre_and_spread(recipe: Recipe, tensor: str, shape: list[int]) -> tuple[fl
     return 0, round(2 / math.sqrt(inputs), 3)
 
 
-def logits_from_transformers(folder: Path) -> Floats:
+def load(folder: Path) -> Any:
     config = AutoConfig.from_pretrained(folder)
     options = {"dtype": torch.float32, "attn_implementation": "eager", "output_loading_info": True}
     if hasattr(config, "quantization_config"):
         options["quantization_config"] = Mxfp4Config(dequantize=True)
     model, loading = model_class(config).from_pretrained(folder, **options)
     assert not any(loading.values()), loading
+    return model.float()
+
+
+def logits_from_transformers(folder: Path) -> Floats:
     with torch.no_grad():
-        logits: Floats = model.float()(torch.tensor([tokens()])).logits[0].numpy()
+        logits: Floats = load(folder)(torch.tensor([tokens()])).logits[0].numpy()
     return logits
 
 
@@ -138,8 +146,13 @@ def generate(name: str, scratch: Path) -> None:
     (TINY / name).mkdir(parents=True, exist_ok=True)
     (TINY / name / "config.json").write_text(json.dumps(recipe.config, indent=1) + "\n")
     write_tensor_list(name, recipe, tensor_shapes(name, scratch / "shapes"))
-    logits = logits_from_transformers(write_folder(name, scratch / "model"))
+    folder = write_folder(name, scratch / "model")
+    logits = logits_from_transformers(folder)
     kept_columns(logits).astype("<f4").tofile(TINY / name / "logits.f32")
+    if recipe.draft_head:
+        tables = guesses(load(folder), folder, tokens(LENGTH + DEPTH - 1)).numpy()
+        kept = np.stack([kept_columns(table) for table in tables])
+        kept.astype("<f4").tofile(TINY / name / "guesses.f32")
 
 
 if __name__ == "__main__":

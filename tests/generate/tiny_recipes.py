@@ -11,6 +11,7 @@ class Recipe:
     type: str
     shards: int = 1
     stacked_experts: bool = False
+    draft_head: bool = False
     # The centre and spread of the tensors whose names end so. The first match counts.
     ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
     # The shapes of tensors that real folders have and transformers passes over.
@@ -129,6 +130,8 @@ HYBRID = {
     "dt_bias": (-1, 1),
     "linear_attn.norm.weight": (1, 0.5),
     "embed_tokens.weight": (0, 2),
+    "pre_fc_norm_embedding.weight": (0.1, 0.5),
+    "pre_fc_norm_hidden.weight": (0.1, 0.5),
 } | NORMS_LESS_ONE
 # With an attention scale of 1, it is these norms that keep the scores moderate.
 GEMMA4 = {"q_norm.weight": (0.5, 0.25), "k_norm.weight": (0.5, 0.25), "layer_scalar": (0.8, 0.3)}
@@ -215,6 +218,7 @@ RECIPES = {
         ),
         "qwen35",
         "F32",
+        draft_head=True,
         ranges=HYBRID,
     ),
     "qwen35moe": Recipe(
@@ -238,8 +242,8 @@ RECIPES = {
         "BF16",
         shards=2,
         stacked_experts=True,
+        draft_head=True,
         ranges=HYBRID,
-        unused={"mtp.fc.weight": [64, 128]},
     ),
     # Like the 4B, it leaves its head counts to the defaults. Like the 27B, it scales attention by
     # the width over the heads.
