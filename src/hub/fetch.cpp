@@ -5,6 +5,7 @@
 #include "base/file.h"
 #include "base/strings.h"
 #include "hub/download.h"
+#include "hub/draft_heads.h"
 #include "hub/folder.h"
 #include "hub/gguf_files.h"
 #include "hub/preview.h"
@@ -128,13 +129,49 @@ PlannedModel plan_model(RemoteRepo& remote, Need need, Progress& progress) {
   return {plan, plan.files.front().path};
 }
 
+// Without a listing, it tries the names that publishers commonly give one.
+std::vector<std::string> offered_draft_head(const std::string& gguf, RemoteRepo& remote) {
+  std::vector<std::string> paths;
+  if (const auto* listing = try_list(remote)) {
+    for (const RemoteFile& file : *listing) paths.push_back(file.path);
+  } else {
+    const std::string stem = fs::path(describe_gguf(gguf).stem).filename();
+    for (const std::string& path : {fmt::format("mtp-{}.gguf", stem),
+                                    fmt::format("{}/{}-MTP.gguf", draft_head_folder, stem)}) {
+      if (remote.find(path)) paths.push_back(path);
+    }
+  }
+  const std::vector<GgufFiles> heads = draft_heads_for(gguf, paths);
+  return heads.empty() ? std::vector<std::string>() : heads.front().parts;
+}
+
+// The model runs without one, only more slowly.
+void fetch_draft_head(const std::string& gguf, RemoteRepo& remote, Http& http, Progress& progress) {
+  try {
+    Plan plan;
+    for (const std::string& part : offered_draft_head(gguf, remote))
+      plan.files.push_back(require(remote, part));
+    if (!plan.files.empty()) download(plan, remote, http, progress);
+  } catch (const Cancelled&) {
+    throw;
+  } catch (const Error& error) {
+    const std::string_view message = error.what();
+    progress.note(
+        fmt::format("going on without a draft head, which `hearth pull` can fetch later: {}",
+                    message.substr(0, message.rfind(';'))));
+  }
+}
+
 }  // namespace
 
 fs::path fetch(const HubName& name, Need need, Progress& progress, const Patience& patience) {
   Http http(patience, progress);
   RemoteRepo remote(name, http);
   const PlannedModel model = plan_model(remote, need, progress);
-  return model.within(download(model.plan, remote, http, progress));
+  fs::path path = model.within(download(model.plan, remote, http, progress));
+  if (need == Need::Everything && !model.gguf.empty() && lacks_draft_head(path))
+    fetch_draft_head(model.gguf, remote, http, progress);
+  return path;
 }
 
 fs::path fetch_headers(const HubName& name, const fs::path& scratch, Progress& progress,

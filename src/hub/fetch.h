@@ -8,7 +8,8 @@
 namespace hearth::hub {
 
 /// Asks the hub which files make up a model, downloads those that the cache lacks, and returns the
-/// path of the folder or of the first GGUF file.
+/// path of the folder or of the first GGUF file. It also tries for a draft head, if one is offered
+/// for a GGUF that has none.
 std::filesystem::path fetch(const HubName& name, Need need, Progress& progress,
                             const Patience& patience);
 

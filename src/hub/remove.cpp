@@ -1,12 +1,14 @@
 #include "hub/remove.h"
 
 #include <algorithm>
+#include <set>
 
 #include "base/error.h"
 #include "base/file.h"
 #include "base/file_lock.h"
 #include "base/strings.h"
 #include "hub/cache.h"
+#include "hub/draft_heads.h"
 #include "hub/folder.h"
 #include "hub/settings.h"
 #include "hub/stores.h"
@@ -40,6 +42,29 @@ bool says_more_than(std::string_view typed, const HubName& name) {
   return name.tag.empty() && !typed.ends_with(name.str());
 }
 
+// The draft heads that could serve models which are to go, and that no other model would choose.
+std::vector<fs::path> heads_left_over(const std::vector<fs::path>& going,
+                                      const fs::path& snapshot) {
+  const std::vector<std::string> files = files_under(snapshot);
+  std::set<std::string> left_over;
+  std::set<std::string> in_use;
+  for (const GgufFiles& model : group_gguf_files(files)) {
+    const fs::path path = snapshot / model.parts.front();
+    const std::vector<GgufFiles> heads = draft_heads_for(model.parts.front(), files);
+    if (heads.empty() || !lacks_draft_head(path)) continue;
+    if (std::ranges::find(going, path) == going.end()) {
+      in_use.insert(heads.front().parts.begin(), heads.front().parts.end());
+      continue;
+    }
+    for (const GgufFiles& head : heads) left_over.insert(head.parts.begin(), head.parts.end());
+  }
+  std::vector<fs::path> paths;
+  for (const std::string& file : left_over) {
+    if (!in_use.contains(file)) paths.push_back(snapshot / file);
+  }
+  return paths;
+}
+
 // The links, or whole snapshots, that a name picks. Empty if it picks none.
 std::vector<fs::path> picked_by(const HubName& name, const CachedRepo& cache) {
   std::vector<fs::path> paths;
@@ -56,6 +81,10 @@ std::vector<fs::path> picked_by(const HubName& name, const CachedRepo& cache) {
   for (const GgufFiles& model : models) {
     if (model.stem == chosen->stem)
       paths.insert(paths.end(), model.parts.begin(), model.parts.end());
+  }
+  for (const std::string& commit : cache.commits(name.revision)) {
+    const std::vector<fs::path> heads = heads_left_over(paths, cache.snapshot(commit));
+    paths.insert(paths.end(), heads.begin(), heads.end());
   }
   return paths;
 }
