@@ -28,6 +28,29 @@ std::string read_tiny_file(const std::string& model, const char* file) {
   return read_file(fixture("models/tiny") / model / file, 1'000'000);
 }
 
+std::vector<float> read_floats(const std::string& model, const char* file) {
+  const std::string bytes = read_tiny_file(model, file);
+  std::vector<float> values(bytes.size() / sizeof(float));
+  std::memcpy(values.data(), bytes.data(), bytes.size());
+  return values;
+}
+
+double error_against(std::span<const float> expected, std::span<const float> logits,
+                     size_t vocabulary, int first) {
+  if (logits.size() != (expected.size() / kept_columns - first) * vocabulary) return INFINITY;
+  float largest = 0;
+  float worst = 0;
+  for (size_t i = size_t{kept_columns} * first; i < expected.size(); ++i) {
+    const size_t position = i / kept_columns;
+    const size_t token = (position + i % kept_columns * column_stride) % vocabulary;
+    const float found = logits[(position - first) * vocabulary + token];
+    if (!std::isfinite(found)) return INFINITY;
+    largest = std::max(largest, std::abs(expected[i]));
+    worst = std::max(worst, std::abs(found - expected[i]));
+  }
+  return worst / largest;
+}
+
 TinyModel::Weights make_weights(const std::string& line, uint64_t stream) {
   TinyModel::Weights weights;
   std::istringstream fields(line);
@@ -113,21 +136,15 @@ fs::path TinyModel::write(const fs::path& folder) const {
 }
 
 double TinyModel::error_of(std::span<const float> logits, int vocabulary, int first) const {
-  const std::string bytes = read_tiny_file(name, "logits.f32");
-  std::vector<float> expected(bytes.size() / sizeof(float));
-  std::memcpy(expected.data(), bytes.data(), bytes.size());
-  if (logits.size() != (expected.size() / kept_columns - first) * vocabulary) return INFINITY;
-  float largest = 0;
-  float worst = 0;
-  for (size_t i = size_t{kept_columns} * first; i < expected.size(); ++i) {
-    const size_t position = i / kept_columns;
-    const size_t token = (position + i % kept_columns * column_stride) % vocabulary;
-    const float found = logits[(position - first) * vocabulary + token];
-    if (!std::isfinite(found)) return INFINITY;
-    largest = std::max(largest, std::abs(expected[i]));
-    worst = std::max(worst, std::abs(found - expected[i]));
-  }
-  return worst / largest;
+  return error_against(read_floats(name, "logits.f32"), logits, vocabulary, first);
+}
+
+double TinyModel::error_of_guess(std::span<const float> logits, int read, int depth) const {
+  constexpr int tables = 3;
+  const std::vector<float> all = read_floats(name, "guesses.f32");
+  const auto rows =
+      std::span(all).subspan(all.size() / tables * depth, size_t{kept_columns} * (read + 1));
+  return logits.empty() ? INFINITY : error_against(rows, logits, logits.size(), read);
 }
 
 std::vector<int32_t> tiny_tokens(int count, uint64_t stream) {

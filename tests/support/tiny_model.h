@@ -37,6 +37,9 @@ struct TinyModel {
   /// max |difference| / max |expected| against transformers, for the logits of tiny_tokens() from
   /// position `first` on.
   double error_of(std::span<const float> logits, int vocabulary, int first = 0) const;
+  /// The same for one row of the draft head's, after the model has read `read` of those tokens and
+  /// the head `depth` + 1 more. The depth is 0, 1 or 2.
+  double error_of_guess(std::span<const float> logits, int read, int depth) const;
 
   std::string name;
   std::string tokenizer;
