@@ -12,6 +12,18 @@
 namespace hearth::cli {
 namespace {
 
+/// A head that cannot be used is no reason to refuse the model.
+Model with_head_if_sound(const Checkpoint& checkpoint) {
+  Model plain(checkpoint);
+  if (!has_draft_head(checkpoint)) return plain;
+  try {
+    return Model(checkpoint, Model::Head::Included);
+  } catch (const Error& error) {
+    report(fmt::format("its draft head cannot be kept: {}", error.what()));
+    return plain;
+  }
+}
+
 class Convert final : public Command {
  public:
   void declare(Arguments& arguments) override {
@@ -30,7 +42,7 @@ class Convert final : public Command {
 
   void run() override {
     const Mix& mix = *std::ranges::find(all_mixes(), type_, &Mix::name);
-    const Model model(Checkpoint::open(locate_model(model_)));
+    const Model model = with_head_if_sound(Checkpoint::open(locate_model(model_)));
     const auto is_requantized = [&](const WeightEntry& weight) {
       const DType type = mix.type_of(weight, model.manifest);
       return is_quantized(weight.stored.type) && is_quantized(type) && type != weight.stored.type;

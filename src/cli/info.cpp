@@ -8,6 +8,8 @@
 #include "cli/locate.h"
 #include "engine/sampling.h"
 #include "models/architecture.h"
+#include "models/draft_file.h"
+#include "models/family.h"
 #include "models/pooling.h"
 #include "text/tokenizer.h"
 
@@ -98,6 +100,25 @@ void describe_shape(const Manifest& manifest, Description& description) {
                   format_bytes(manifest.bytes_per_token()));
 }
 
+/// Its own, or else the one that would be found beside it.
+void describe_draft_head(const Checkpoint& checkpoint, Description& description) {
+  if (!may_have_draft_head(checkpoint.architecture)) return;
+  const auto file = has_draft_head(checkpoint) ? std::nullopt : find_draft_file(checkpoint);
+  uint64_t bytes = 0;
+  std::string shown = "none";
+  try {
+    const Model model(file ? with_draft_head(checkpoint, *file) : checkpoint,
+                      Model::Head::Included);
+    for (const WeightEntry& weight : model.manifest.weights)
+      bytes += weight.drafts ? weight.stored.bytes() : 0;
+    if (bytes > 0) shown = format_bytes(bytes);
+  } catch (const Error& error) {
+    shown = fmt::format("unusable: {}", error.what());
+  }
+  description.add("draft_head_bytes", bytes, shown);
+  if (file) description.add("draft_file", file->string());
+}
+
 std::string tokenizer_name(const Vocabulary& vocabulary) {
   if (vocabulary.kind == Vocabulary::Kind::SentencePiece) return "SentencePiece";
   if (vocabulary.kind == Vocabulary::Kind::WordPiece)
@@ -149,6 +170,7 @@ class Info final : public Command {
     try {
       const Model model(std::move(checkpoint));
       describe_shape(model.manifest, description);
+      describe_draft_head(model.checkpoint, description);
       describe_text(model, description);
     } catch (const Error&) {
       print(description.text(json_));

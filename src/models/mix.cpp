@@ -14,13 +14,14 @@ constexpr std::array mixes{
     Mix{"q4_1", 3, DType::Q4_1},    Mix{"q4_0", 2, DType::Q4_0},
 };
 
-// In the first and last eighth of the layers, and every third between.
-bool is_sensitive(const WeightEntry& weight, int layers) {
+// In the first and last eighth of the layers, and every third between. A draft head counts as one.
+bool is_sensitive(const WeightEntry& weight, const Manifest& manifest) {
   const auto named = [&](std::string_view part) {
     return weight.name.find(part) != std::string::npos;
   };
   if (!named(".attn_v.") && !named(".attn_qkv.") && !named(".ffn_down")) return false;
-  const int layer = weight.layer;
+  const int layers = manifest.layers + (manifest.draft ? 1 : 0);
+  const int layer = weight.drafts ? manifest.layers : weight.layer;
   return layer < layers / 8 || layer >= 7 * layers / 8 || (layer - layers / 8) % 3 == 2;
 }
 
@@ -41,7 +42,7 @@ DType Mix::type_of(const WeightEntry& weight, const Manifest& manifest) const {
   // gpt-oss was trained for these very blocks, so any other type is larger and no better.
   if (weight.role == Role::Experts && weight.stored.type == DType::MXFP4) return DType::MXFP4;
   if (weight.name == "per_layer_model_proj.weight" && is_quantized(base)) return weight.stored.type;
-  DType type = is_sensitive(weight, manifest.layers) ? sensitive : base;
+  DType type = is_sensitive(weight, manifest) ? sensitive : base;
   const bool like_output =
       weight.role == Role::Output || weight.name == "per_layer_token_embd.weight";
   if (like_output && is_quantized(base) && base != DType::Q8_0) type = DType::Q6_K;

@@ -10,7 +10,6 @@ import pytest
 import tiny_models
 import torch
 from programs import Converter, LlamaCpp, hearth_convert, hearth_logits, relative_error
-from safetensors.torch import load_file, save_file
 from tiny_recipes import LAYER_TYPES, RECIPES, YARN, without
 from transformers import AutoConfig, AutoModelForCausalLM
 
@@ -98,18 +97,24 @@ def test_llama_cpp_follows_a_hybrid_in_any_order(llama_cpp: LlamaCpp, tmp_path: 
     assert relative_error(expected, llama_cpp.logits(file, TOKENS)) < 1e-2
 
 
-def test_a_draft_layer_is_passed_over(converter: Converter, tmp_path: Path) -> None:
-    folder = tiny_models.write_folder("qwen35", tmp_path / "model")
-    expected = tiny_models.logits_from_transformers(folder)
-    tensors = load_file(folder / "model.safetensors")
-    for name in [name for name in tensors if name.startswith("model.layers.3.")]:
-        tensors[name.replace("model.layers.3.", "mtp.layers.0.")] = tensors[name].clone()
-    for norm in ("norm", "pre_fc_norm_embedding", "pre_fc_norm_hidden"):
-        tensors[f"mtp.{norm}.weight"] = torch.ones(64)
-    save_file(tensors | {"mtp.fc.weight": torch.ones(64, 128)}, folder / "model.safetensors")
+def head_of(file: Path) -> dict[str, tiny_models.Floats]:
+    tensors = gguf.GGUFReader(file).tensors
+    block = next(t.name for t in tensors if ".nextn." in t.name).split("nextn.")[0]
+    return {t.name: t.data.ravel() for t in tensors if t.name.startswith(block)}
 
+
+@pytest.mark.parametrize("name", ["qwen35", "qwen35moe"])
+def test_both_converters_write_the_same_draft_head(
+    name: str, converter: Converter, tmp_path: Path
+) -> None:
+    folder = tiny_models.write_folder(name, tmp_path / "model")
+    expected = tiny_models.logits_from_transformers(folder)
     file = converter(folder, draft_layer=True)
-    assert gguf.GGUFReader(file).fields["qwen35.block_count"].contents() == 6
-    assert error_of(folder, expected) < 1e-4
+    theirs = head_of(file)
     assert error_of(file, expected) < 1e-4
-    assert error_of(hearth_convert(file, tmp_path / "again.gguf", "f32"), expected) < 1e-4
+    for source in (folder, file):
+        again = hearth_convert(source, tmp_path / "again.gguf", "f32")
+        assert error_of(again, expected) < 1e-4
+        ours = head_of(again)
+        assert ours.keys() == theirs.keys()
+        assert all((ours[tensor] == theirs[tensor]).all() for tensor in ours)
