@@ -51,6 +51,7 @@ class Model:
     delta_head_dim: int = 0
     delta_conv: int = 0
     window: int = 0  # of the layers that slide; which those are follows from the architecture
+    draft_head: bool = False  # one more block, for multi-token prediction
 
 
 MIXES = {
@@ -161,7 +162,7 @@ def layer_tensors(m: Model, mix: Mix, layer: int) -> Iterator[Tensor]:
     sensitive = mix.fine if more_bits else mix.base
 
     yield norm("attn_norm", m.hidden)
-    if (layer + 1) % m.attention_interval == 0:
+    if (layer + 1) % m.attention_interval == 0 or layer == m.layers:
         yield from attention_tensors(m, mix.base, sensitive)
     else:
         yield from delta_net_tensors(m, mix.base, sensitive)
@@ -180,6 +181,14 @@ def layer_tensors(m: Model, mix: Mix, layer: int) -> Iterator[Tensor]:
         yield norm("post_ffw_norm", m.hidden)
 
 
+def draft_head_tensors(m: Model, mix: Mix) -> Iterator[Tensor]:
+    yield from layer_tensors(m, mix, m.layers)
+    yield matrix("nextn.eh_proj", mix.base, 2 * m.hidden, m.hidden)
+    yield norm("nextn.enorm", m.hidden)
+    yield norm("nextn.hnorm", m.hidden)
+    yield matrix("nextn.shared_head_norm", Format.F32, m.hidden, gain=LOGIT_STD)
+
+
 def model_tensors(m: Model, mix: Mix) -> Iterator[Tensor]:
     head = Tensor("output.weight", (m.hidden, m.vocab), mix.fine, 1.0, zero_rows=HIGH_BYTES)
     table = head if m.tied_output else replace(head, format=mix.base, zero_rows=())
@@ -191,12 +200,17 @@ def model_tensors(m: Model, mix: Mix) -> Iterator[Tensor]:
     yield matrix("output_norm", Format.F32, m.hidden, gain=LOGIT_STD)
     if not m.tied_output:
         yield head
+    if m.draft_head:  # last, so that the other weights are the same without it
+        for tensor in draft_head_tensors(m, mix):
+            yield replace(tensor, name=f"blk.{m.layers}.{tensor.name}")
 
 
 def bytes_per_token(m: Model, tensors: list[Tensor]) -> int:
-    """Weight bytes that decoding one token reads (no KV cache, no recurrent state)."""
+    """Weight bytes that decoding one token reads (no KV cache, no recurrent state, no draft)."""
     total = 0
     for tensor in tensors:
+        if tensor.name.startswith(f"blk.{m.layers}."):
+            continue
         if "_exps." in tensor.name:
             total += tensor.size * m.experts_used // m.experts
         elif tensor.name != "token_embd.weight" or m.tied_output:
@@ -248,6 +262,8 @@ def model_metadata(name: str, m: Model, mix: Mix) -> dict[str, Value]:
         }
     else:
         shape["feed_forward_length"] = m.ffn
+    if m.draft_head:
+        shape |= {"block_count": m.layers + 1, "nextn_predict_layers": 1}
     if m.window:
         shape["attention.sliding_window"] = m.window
     if m.arch == "qwen35moe":
