@@ -209,7 +209,8 @@ def main() -> None:
     args = parse_arguments()
     hearth = args.hearth.resolve()
     placed = (args.model, "--device", args.device, "--threads", args.threads)
-    ours = Contestant("Hearth", (hearth, "serve", *placed, "--slots", CLIENTS, "--ctx", CONTEXT))
+    serving = ("--slots", CLIENTS, "--ctx", CONTEXT, "--draft", "off")  # as llama-server has it
+    ours = Contestant("Hearth", (hearth, "serve", *placed, *serving))
     rivals = rivals_of(args)
     problems = []
     for number in range(args.runs):

@@ -99,7 +99,7 @@ class Server:
     def stream(self, path: str, fields: Mapping[str, object], tokens: int) -> Reply:
         length = {"max_tokens": tokens, "ignore_eos": "response_format" not in fields}
         streamed = {"stream": True, "stream_options": {"include_usage": True}}
-        body = {"model": "any", **fields, **SAMPLING, **length, **streamed}
+        body = {"model": "any", **SAMPLING, **fields, **length, **streamed}
         asked_at = time.perf_counter()
         with self.request(path, body) as response:
             reply = read_reply(response, asked_at)

@@ -122,7 +122,7 @@ class Contest:
         yield from traffic_rows(self.measured["prefill_experts"])
 
     def agent(self) -> Iterator[Row]:
-        ours = agent_figures(self.ours("serve"), self.our_peaks)
+        ours = agent_figures(self.ours("serve", "--draft", "off"), self.our_peaks)
         theirs = {}
         if self.args.llama_bin is not None:
             sizes = ("-np", 1, "-c", AGENT_CONTEXT, "-b", 2048, "-ub", 2048)

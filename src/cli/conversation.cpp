@@ -4,6 +4,7 @@
 
 #include "base/strings.h"
 #include "cli/console.h"
+#include "cli/drafts.h"
 #include "cli/line_editor.h"
 #include "cli/shown_reply.h"
 #include "cli/traffic.h"
@@ -22,6 +23,7 @@ std::string statistics(const Reply& reply) {
   line += fmt::format(", wrote {}", reply.tokens);
   if (reply.tokens > 1)
     line += fmt::format(" ({:.1f}/s)", (reply.tokens - 1) / reply.decode_seconds);
+  if (reply.drafts.tokens > 0) line += "; " + drafts_in_words(reply.drafts);
   if (reply.end == Reply::End::MaxTokens) line += "; stopped by -n";
   if (reply.end == Reply::End::ContextFull) line += "; stopped because the context is full";
   if (reply.end == Reply::End::Cancelled) line += "; stopped";

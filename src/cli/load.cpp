@@ -91,6 +91,7 @@ void ModelArguments::declare_options(Arguments& arguments) {
                     "The context, in tokens (default: the model's own, if it fits)");
   arguments.choice("--kv", kv_format, {"auto", "q8"},
                    "Whether keys and values follow --precision or are kept in 8 bits");
+  draft.declare(arguments);
 }
 
 DeviceRequest ModelArguments::request() const {
@@ -125,7 +126,13 @@ Model open_language_model(Checkpoint checkpoint) {
 OpenModel::OpenModel(ModelArguments arguments, Model (*open)(Checkpoint))
     : arguments_(std::move(arguments)),
       placement_(arguments_.request()),
-      model_(new Model(open(Checkpoint::open(locate_model(arguments_.name))))) {}
+      models_{
+          std::make_shared<const Model>(open(Checkpoint::open(locate_model(arguments_.name))))} {}
+
+OpenModel& OpenModel::with_draft_head() {
+  models_ = arguments_.draft.choice_for(models_.plain);
+  return *this;
+}
 
 std::unique_ptr<Engine> OpenModel::load(EngineOptions options) {
   return load_on(placement_, options);
@@ -133,28 +140,29 @@ std::unique_ptr<Engine> OpenModel::load(EngineOptions options) {
 
 std::shared_ptr<Engine> OpenModel::load_apart(const EngineOptions& options) const {
   struct Whole {
-    std::shared_ptr<const Model> model;
+    ModelChoice models;
     GpuRelease release;
     Placement placement;
     std::unique_ptr<Engine> engine;
   };
-  const std::shared_ptr<Whole> whole(new Whole{model_, {}, Placement(arguments_.request())});
+  const std::shared_ptr<Whole> whole(new Whole{models_, {}, Placement(arguments_.request())});
   whole->engine = load_on(whole->placement, options);
   whole->release.is_needed = std::ranges::any_of(
       whole->engine->plan().shares, [](const Share& share) { return share.offer.is_gpu; });
   return {whole, whole->engine.get()};
 }
 
-std::unique_ptr<Engine> OpenModel::load_on(Placement& placement, EngineOptions options) const {
+std::unique_ptr<Engine> OpenModel::load_on(Placement& placement,
+                                           const EngineOptions& options) const {
   ConsoleProgress progress;
-  options = arguments_.over(options);
-  auto engine =
-      std::make_unique<Engine>(*model_, placement.plan(*model_, options, progress), progress);
+  auto [model, plan] = plan_either(models_, placement, arguments_.over(options), progress);
+  auto engine = std::make_unique<Engine>(*model, std::move(plan), progress);
   const std::string& reason = placement.reason();
-  report(fmt::format("{}, {}, context {}, on {}{}", model_->checkpoint.architecture,
-                     format_bytes(model_->manifest.weight_bytes()), engine->context(),
+  report(fmt::format("{}{}, {}, context {}, on {}{}", model->checkpoint.architecture,
+                     model->manifest.draft ? " with a draft head" : "",
+                     format_bytes(model->manifest.weight_bytes()), engine->context(),
                      engine->plan().description(), reason.empty() ? "" : ", because " + reason));
-  report_caches(model_->manifest, engine->plan());
+  report_caches(model->manifest, engine->plan());
   return engine;
 }
 

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "cli/command.h"
+#include "cli/drafts.h"
 #include "compute/devices.h"
 #include "engine/engine.h"
 #include "engine/placement.h"
@@ -34,6 +35,7 @@ struct ModelArguments {
   std::optional<int64_t> context;
   std::string kv_format = "auto";
   std::optional<uint64_t> vram, ram;
+  DraftArguments draft;
   uint64_t ram_promised = 0;  // as in DeviceRequest
 
   /// MODEL alone, so that other positional arguments can follow it.
@@ -57,7 +59,10 @@ class OpenModel {
   /// Downloads the model if need be. `open` says what kind of model the checkpoint is to be.
   explicit OpenModel(ModelArguments arguments, Model (*open)(Checkpoint) = open_language_model);
 
-  const Model& model() const { return *model_; }
+  /// Without any draft head.
+  const Model& model() const { return *models_.plain; }
+  /// Has its engines take the model's draft head, as --draft says.
+  OpenModel& with_draft_head();
 
   /// Loads the weights, and says on standard error what was chosen. --ctx and --kv override
   /// `options`. It is called once, and the engine must not outlive this object.
@@ -66,11 +71,11 @@ class OpenModel {
   std::shared_ptr<Engine> load_apart(const EngineOptions& options) const;
 
  private:
-  std::unique_ptr<Engine> load_on(Placement& placement, EngineOptions options) const;
+  std::unique_ptr<Engine> load_on(Placement& placement, const EngineOptions& options) const;
 
   ModelArguments arguments_;
   Placement placement_;  // first, so that a missing GPU is found before a download
-  std::shared_ptr<const Model> model_;
+  ModelChoice models_;
 };
 
 }  // namespace hearth::cli

@@ -92,6 +92,10 @@ void print_outlook(const Outlook& outlook) {
                                  outlook.downloaded ? "" : ", not downloaded yet"));
   print_row("context", fmt::format("{} tokens, of the model's {}", outlook.plan.options.context,
                                    manifest.context));
+  if (manifest.draft) {
+    print_row("draft head", format_bytes(draft_head_bytes(manifest)) +
+                                " of that model; the speeds below are without drafts");
+  }
   for (const Allotment& part : outlook.allotments) print_allotment(part);
   if (outlook.disk_rate) print_row("disk", "read at " + gigabytes_a_second(*outlook.disk_rate));
   const auto speed = [&](double Rates::* rate) {
@@ -134,6 +138,7 @@ JsonObject as_json(const std::string& name, const Outlook& outlook) {
   object.add("model", name)
       .add("downloaded", outlook.downloaded)
       .add("weight_bytes", outlook.model.manifest.weight_bytes())
+      .add("draft_head_bytes", draft_head_bytes(outlook.model.manifest))
       .add("context", outlook.plan.options.context)
       .add("step_rows", outlook.plan.options.step_rows)
       .add("devices", devices);
@@ -165,9 +170,11 @@ class PlanCommand final : public Command {
     const TemporaryFolder previews(fs::temp_directory_path());
     const fs::path path = hub::resolve_headers(model_.name, previews.path(), progress);
     const bool downloaded = !path.native().starts_with(previews.path().native());
-    const Model model = open_language_model(Checkpoint::open(path));
-    Outlook outlook{model, downloaded,
-                    placement.plan(model, model_.over(with_profiles({})), progress)};
+    const ModelChoice choice = model_.draft.choice_for(
+        std::make_shared<const Model>(open_language_model(Checkpoint::open(path))));
+    const auto [model, plan] =
+        plan_either(choice, placement, model_.over(with_profiles({})), progress);
+    Outlook outlook{*model, downloaded, plan};
     if (!placement.reason().empty()) report("not all on one GPU, because " + placement.reason());
     measure(outlook, progress);
     json_ ? print(as_json(model_.name, outlook).str() + "\n") : print_outlook(outlook);

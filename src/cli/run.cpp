@@ -82,11 +82,14 @@ class Run final : public Command {
     const Checkpoint& checkpoint = opened.model().checkpoint;
     const Tokenizer tokenizer(checkpoint.vocabulary());
     std::optional<ChatFormat> format = format_of(tokenizer);
-    const Request settings{.sampling = sampling_.over(Sampling::defaults_of(checkpoint.metadata)),
-                           .max_tokens = max_tokens_,
-                           .stop_strings = stop_strings_};
+    Request settings{.sampling = sampling_.over(Sampling::defaults_of(checkpoint.metadata)),
+                     .max_tokens = max_tokens_,
+                     .stop_strings = stop_strings_};
 
-    const std::unique_ptr<Engine> engine = opened.load(with_profiles({}));
+    const std::unique_ptr<Engine> engine = opened.with_draft_head().load(with_profiles({}));
+    const std::unique_ptr<Speculator> speculator =
+        model_.draft.is_on ? Speculator::open(*engine) : nullptr;
+    settings.speculator = speculator.get();
     Conversation conversation(*engine, tokenizer, std::move(format), system_, settings);
     if (!message) return conversation.chat();
     if (conversation.answer(*message) == Reply::End::Cancelled) throw Cancelled();

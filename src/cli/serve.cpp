@@ -83,7 +83,9 @@ class Serve final : public Command {
     const std::string name = name_.value_or(served_name(model_.name));
     if (name_ && (name.empty() || printable(name, 200) != name))
       throw UsageError("--name takes 1 to 200 characters, and no control characters");
-    SchedulerOptions options{.cache = cache_.options(model_.ram), .idle_unload = idle_unload_};
+    SchedulerOptions options{.cache = cache_.options(model_.ram),
+                             .idle_unload = idle_unload_,
+                             .speculator = model_.draft.speculator()};
     options.slots = static_cast<int>(slots_.value_or(options.slots));
     const server::Access access = listening_.access();
     const server::Address address = listening_.address(access);

@@ -92,7 +92,7 @@ ModelArguments ServedModels::with_what_is_left(ModelArguments model,
 }
 
 std::shared_ptr<Engine> ServedModels::load() {
-  std::shared_ptr<Engine> engine = opened_.load_apart(engine_options_);
+  std::shared_ptr<Engine> engine = opened_.with_draft_head().load_apart(engine_options_);
   engine_options_.context = engine->context();  // clients are told of it, so a reload keeps it
   // Beside that context, which was made to fit these steps, a new plan would take shorter ones.
   if (engine->plan().shares.back().gpu_cache) engine_options_.step_rows = engine->step_rows();

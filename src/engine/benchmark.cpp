@@ -172,11 +172,12 @@ BestRates best_possible_rates(const Manifest& manifest, const Plan& plan,
     const LayerRange& layers = plan.shares[i].layers;
     auto bytes = static_cast<double>(manifest.bytes_per_token(layers));
     for (const StateSlot& slot : manifest.slots) {
-      if (!layers.contains(slot.layer)) continue;
+      if (slot.drafts || !layers.contains(slot.layer)) continue;
       bytes += decoding_bytes(slot, *offer.device, plan.options.kv_format, options);
       prompt_seconds += prompt_products(slot, options) / product_rate(precision, limits[i]);
     }
     for (const WeightEntry& weight : manifest.weights) {
+      if (weight.drafts) continue;
       if (!manifest.needs(layers, weight) || manifest.only_looks_up(layers, weight)) continue;
       prompt_seconds +=
           prompt_products(weight, manifest, options) / product_rate(weight, precision, limits[i]);

@@ -182,12 +182,47 @@ void Engine::run_step(std::span<const Input> inputs) {
       std::ranges::all_of(inputs, [](const Input& input) { return input.snapshots.empty(); });
   state_.begin_step(inputs, /*in_place=*/is_one_replay);
   batch_.cuts = state_.cuts();
+  batch_.cell_uses = state_.cell_uses();
   for (Stage& stage : stages_) stage.prepare(batch_);
   for (size_t i = 0; i < stages_.size(); ++i) {
     if (i > 0) stages_[i - 1].hand_over(batch_.rows(), stages_[i]);
     stages_[i].run(batch_);
   }
   if (stages_.back().hands_off() && batch_.replays()) wait();
+}
+
+void Engine::settle(Sequence& sequence) {
+  try {
+    const std::optional<CellUse> use = state_.settle(sequence);
+    if (!use) return;
+    for (Stage& stage : stages_) stage.settle(*use);
+  } catch (...) {
+    sequence.rewind(0);
+    throw;
+  }
+}
+
+void Engine::predict(std::span<const Input> inputs) {
+  if (!model_.manifest.draft || inputs.empty() || inputs.size() > max_decoding_rows)
+    throw std::invalid_argument("a prediction needs a draft head, and the rows of a decoding step");
+  for (auto* list : {&batch_.tokens, &batch_.positions, &batch_.output_rows}) list->clear();
+  for (const Input& input : inputs) {
+    if (input.tokens.empty() || input.tokens.size() != inputs[0].tokens.size())
+      throw std::invalid_argument("each sequence of a prediction has as many tokens");
+    const size_t length = input.sequence.length() + input.tokens.size();
+    check_length("the text", length);
+    check_tokens(input.tokens);
+    batch_.output_rows.push_back(batch_.rows());
+    batch_.tokens.push_back(input.tokens.back());
+    batch_.positions.push_back(static_cast<int>(length) - 1);
+  }
+  state_.begin_prediction(inputs);
+  batch_.cell_uses = state_.cell_uses();
+  stages_.back().predict(batch_, /*is_first=*/inputs[0].tokens.size() == 1);
+}
+
+void Engine::end_predictions(std::span<const Input> inputs) noexcept {
+  StateStore::abandon_step(inputs);
 }
 
 void Engine::wait() {

@@ -61,6 +61,16 @@ class Engine {
   void read(Sequence& sequence, std::span<const Token> tokens, Progress& progress,
             std::optional<int> snapshot_at = {});
 
+  /// Makes the tentative rows that a sequence has kept like any others, so that a cache can hold
+  /// its cell. The next step would do that anyway. If it throws, the sequence is empty.
+  void settle(Sequence& sequence);
+
+  /// Runs the draft head on the last token of each input, and leaves a row of logits for each. The
+  /// first call has the one token that follows each sequence, and each later call one more, for the
+  /// same sequences. They do not change, but end_predictions() must come before any other use.
+  void predict(std::span<const Input> inputs);
+  static void end_predictions(std::span<const Input> inputs) noexcept;
+
   /// The logits that the last step was asked for, row after row.
   std::vector<float> logits();
   /// Picks a token from one row of those logits, to follow `sequence`.

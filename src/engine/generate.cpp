@@ -29,16 +29,90 @@ void read_prompt(Engine& engine, Sequence& sequence, std::span<const Token> prom
   reply.read_seconds = watch.seconds();
 }
 
-/// If the logits are not finite, neither may the state behind them be, so it is not kept for reuse.
-Token sample_or_forget(Engine& engine, Sequence& sequence, const Request& request) {
-  try {
-    return engine.sample(sequence, request.sampling);
-  } catch (...) {
-    const bool earlier_logits_were_finite = sequence.length() > std::ssize(request.prompt);
-    sequence.rewind(earlier_logits_were_finite ? sequence.length() - 1 : 0);
-    throw;
+/// Writes a reply to a prompt that has just been read.
+class Writer {
+ public:
+  using End = Reply::End;
+  /// Takes a token, and says if the reply ends with it.
+  using Take = std::function<std::optional<End>(Token)>;
+
+  Writer(Engine& engine, Sequence& sequence, const Request& request, Take take)
+      : engine_(engine),
+        sequence_(sequence),
+        request_(request),
+        take_(std::move(take)),
+        text_(request.prompt) {}
+
+  End write() {
+    take_picks(pick(/*rows=*/1), {}, /*sound_length=*/0);
+    while (!end_) request_.speculator != nullptr ? step_with_draft() : step();
+    engine_.settle(sequence_);  // so that the next turn starts as it would without drafts
+    return *end_;
   }
-}
+
+  DraftCounts drafts() const { return drafts_; }
+
+ private:
+  void step() {
+    engine_.forward({sequence_, std::span(text_).last(1)});
+    take_picks(pick(/*rows=*/1), {}, sequence_.length() - 1);
+  }
+
+  void step_with_draft() {
+    Speculator& speculator = *request_.speculator;
+    const size_t before = text_.size();
+    std::optional<int64_t> wanted = request_.max_tokens;
+    if (wanted) *wanted -= std::ssize(text_) - std::ssize(request_.prompt);
+    const Speculator::Writing writing{sequence_, text_, request_.sampling,
+                                      speculator.room_for(before, wanted, 1)};
+    const Input& input = speculator.draft({&writing, 1})[0];
+    const Stopwatch watch;
+    engine_.forward(input);
+    const std::vector<Pick> picks = pick(static_cast<int>(input.tokens.size()));
+    speculator.record(watch.seconds());
+    take_picks(picks, input.tokens.subspan(1), static_cast<int>(before) - 1);
+    drafts_ += speculator.conclude(0, std::span(text_).subspan(before));
+  }
+
+  /// From each of the sequence's last rows.
+  std::vector<Pick> pick(int rows) {
+    std::vector<Draw> draws;
+    draws.reserve(rows);
+    for (int row = 0; row < rows; ++row) {
+      draws.push_back(
+          {row, sequence_.tokens().first(sequence_.length() - rows + 1 + row), &request_.sampling});
+    }
+    try {
+      return engine_.sample(draws);
+    } catch (...) {
+      sequence_.rewind(text_.size() > request_.prompt.size() ? sequence_.length() - rows : 0);
+      throw;
+    }
+  }
+
+  /// Where logits are not finite, neither may the state behind them be. So the sequence then goes
+  /// back to what is known to be sound.
+  void take_picks(std::span<const Pick> picks, std::span<const Token> draft, int sound_length) {
+    for (const Pick& pick : picks.first(standing_picks(picks, draft))) {
+      if (pick.token == Sample::no_token) {
+        sequence_.rewind(sound_length);
+        engine_.fail_on_logits();
+      }
+      ++sound_length;
+      text_.push_back(pick.token);
+      end_ = take_(pick.token);
+      if (end_) return;
+    }
+  }
+
+  Engine& engine_;
+  Sequence& sequence_;
+  const Request& request_;
+  Take take_;
+  std::vector<Token> text_;  // the prompt and the reply so far
+  std::optional<End> end_;
+  DraftCounts drafts_;
+};
 
 }  // namespace
 
@@ -57,27 +131,25 @@ Reply generate(Engine& engine, Sequence& sequence, const Tokenizer& tokenizer,
     reply.text += text;
     if (!text.empty()) on_text(text);
   };
-  const auto next = [&]() -> std::optional<End> {
-    const Token token = sample_or_forget(engine, sequence, request);
+  Writer writer(engine, sequence, request, [&](Token token) -> std::optional<End> {
     ++reply.tokens;
     if (tokenizer.ends_generation(token)) return End::Finished;
     emit(stream.push(token));
     if (stream.stopped()) return End::StopString;
     if (reply.tokens == request.max_tokens) return End::MaxTokens;
-    if (sequence.length() == engine.context()) return End::ContextFull;
+    if (std::ssize(request.prompt) + reply.tokens > engine.context()) return End::ContextFull;
     if (progress.cancelled()) return End::Cancelled;
-    engine.forward({sequence, {&token, 1}});
     return std::nullopt;
-  };
+  });
 
   const tiers::Traffic before = engine.traffic();
   const Stopwatch watch;
-  std::optional<End> end = request.max_tokens == 0 ? std::optional(End::MaxTokens) : std::nullopt;
-  while (!end) end = next();
+  const End end = request.max_tokens == 0 ? End::MaxTokens : writer.write();
   reply.decode_seconds = watch.seconds();
   reply.decoding = engine.traffic() - before;
+  reply.drafts = writer.drafts();
   emit(stream.finish());
-  reply.end = stream.stopped() ? End::StopString : *end;
+  reply.end = stream.stopped() ? End::StopString : end;
   return reply;
 }
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "engine/engine.h"
+#include "engine/speculation/speculator.h"
 #include "text/reply_stream.h"
 #include "text/tokenizer.h"
 
@@ -16,8 +16,9 @@ struct Request {
   Sampling sampling;
   std::optional<int64_t> max_tokens;
   std::vector<std::string> stop_strings;
-  bool starts_text = true;         // the reply is a text of its own, not a continuation
-  ReplyStream::Spelling spelling;  // if the text is to be other than the tokens' own
+  bool starts_text = true;           // the reply is a text of its own, not a continuation
+  ReplyStream::Spelling spelling;    // if the text is to be other than the tokens' own
+  Speculator* speculator = nullptr;  // of the same engine; without one there are no drafts
 };
 
 struct Reply {
@@ -31,6 +32,7 @@ struct Reply {
   double read_seconds = 0;
   double decode_seconds = 0;  // for the tokens after the first
   tiers::Traffic decoding;    // of the same tokens
+  DraftCounts drafts;
 };
 
 /// Generates a reply, handing each piece of its text to `on_text` as soon as it is certain. Only

@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "engine/sampler.h"
+#include "engine/speculation/counts.h"
 #include "text/constraint.h"
 #include "tiers/traffic.h"
 
@@ -25,6 +26,7 @@ struct Outcome {
   double queue_seconds = 0;
   double read_seconds = 0;
   double decode_seconds = 0;  // for the tokens after the first
+  DraftCounts drafts;
 };
 
 /// Hears how a job goes. Calls come from other threads, one at a time, and must be quick.
@@ -87,6 +89,7 @@ class JobQueue {
     uint64_t parked = 0;
     uint64_t faults = 0;
     tiers::Traffic experts;
+    DraftCounts drafts;
   };
 
   virtual ~JobQueue() = default;

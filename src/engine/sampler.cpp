@@ -14,14 +14,14 @@ bool is_scored(const Draw& draw) {
   return draw.alternatives || draw.given;
 }
 
-std::span<const Token> penalized_tokens(const Draw& draw) {
+/// How many of the last tokens.
+size_t penalized_count(const Draw& draw) {
   const Sampling& sampling = *draw.sampling;
   const bool penalizes = sampling.repeat_penalty != 1 || sampling.presence_penalty != 0 ||
                          sampling.frequency_penalty != 0;
-  if (!penalizes) return {};
-  const int64_t counted = std::ssize(draw.history) - std::max(sampling.penalties_from, 0);
-  return draw.history.last(
-      std::clamp<int64_t>(std::min(sampling.penalty_window, counted), 0, Sample::max_recent));
+  if (!penalizes) return 0;
+  const int64_t counted = draw.position() - std::max(sampling.penalties_from, 0);
+  return std::clamp<int64_t>(std::min(sampling.penalty_window, counted), 0, Sample::max_recent);
 }
 
 /// A device would follow a wrong number out of bounds.
@@ -116,9 +116,13 @@ SampleSettings Sampler::gather_settings(const Draw& draw) {
   std::vector<LogitBias> biases;
   for (const auto& [token, added] : sampling.biases)
     biases.push_back({token, std::clamp(added, -strongest_bias, strongest_bias)});
+  const size_t penalized = penalized_count(draw);
+  const size_t guessed = std::min(penalized, draw.guessed.size());
+  ItemRange recent = recent_.append(draw.history.last(penalized - guessed));
+  recent.count += recent_.append(draw.guessed.last(guessed)).count;
   return {.row = draw.row,
           .biases = biases_.append(biases),
-          .recent = recent_.append(penalized_tokens(draw)),
+          .recent = recent,
           .repeat_penalty = static_cast<float>(sampling.repeat_penalty),
           .presence_penalty = static_cast<float>(sampling.presence_penalty),
           .frequency_penalty = static_cast<float>(sampling.frequency_penalty),
@@ -128,7 +132,7 @@ SampleSettings Sampler::gather_settings(const Draw& draw) {
           .top_p = static_cast<float>(sampling.top_p),
           .min_p = static_cast<float>(sampling.min_p),
           .seed = sampling.seed,
-          .position = std::ssize(draw.history)};
+          .position = draw.position()};
 }
 
 void Sampler::compute(const Rows& logits) {

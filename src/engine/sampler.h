@@ -19,7 +19,10 @@ struct Draw {
   std::span<const uint32_t> allowed = {};  // as Constraint gives them
   /// If set, the pick has its log-probability, and this many of the likeliest tokens.
   std::optional<int> alternatives = {};
-  std::optional<Token> given = {};  // is scored, and nothing is drawn
+  std::optional<Token> given = {};      // is scored, and nothing is drawn
+  std::span<const Token> guessed = {};  // more of the history, which lies elsewhere
+
+  int64_t position() const { return std::ssize(history) + std::ssize(guessed); }
 };
 
 /// Log-probabilities are the model's own, before any bias, mask, penalty or temperature.

@@ -259,7 +259,8 @@ std::unique_ptr<scheduling::Batcher> Scheduler::Core::open_batcher(Shift& shift)
     fail("its context would shrink from {} to {} tokens; free some memory, or restart the server",
          context_, engine->context());
   }
-  return std::make_unique<Batcher>(std::move(engine), options_.slots, options_.cache, shift);
+  return std::make_unique<Batcher>(std::move(engine), options_.slots, options_.cache, shift,
+                                   options_.speculator);
 }
 
 Scheduler::Core::Lock Scheduler::Core::lock_for(const Shift& shift) {

@@ -6,6 +6,7 @@
 
 #include "engine/job.h"
 #include "engine/prefix_cache.h"
+#include "engine/speculation/speculator.h"
 
 namespace hearth {
 
@@ -20,6 +21,9 @@ struct SchedulerOptions {
 
   /// After so long without a job, the engine is let go until the next one comes.
   std::optional<std::chrono::milliseconds> idle_unload;
+
+  /// Is called for each engine that is loaded. Without it there are no drafts.
+  Speculator::Make speculator;
 
   /// What the engine needs for these, over `options`.
   EngineOptions for_engine(EngineOptions options = {}) const;

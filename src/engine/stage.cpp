@@ -32,6 +32,7 @@ Stage::Stage(const Model& model, const Share& share, const StateMemory& state,
     ++i;
   }
   if (has_head()) make_room_for_outputs(options.outputs);
+  if (has_head() && manifest_.draft) hidden_.emplace(manifest_, device_, state_, working_);
   if (!on_gpu_ || share.gpu_cache) files_in_use_ = manifest_.files();
   open_tier(share, progress);
 }
@@ -113,7 +114,7 @@ void Stage::borrow_for(const Batch& batch) {
   constexpr int rows_at_a_time = 128;
   constexpr int patience = 4;
   short_steps_ = batch.rows() <= resting_rows ? std::min(short_steps_ + 1, patience) : 0;
-  const bool will_record = replays(batch) && !recordings_[batch.rows()];
+  const bool will_record = replays(batch) && !recordings_[batch.rows()].layers;
   if (batch.rows() > working_.rows()) {
     const int rows = std::min(round_up(batch.rows(), rows_at_a_time), step_rows_);
     resize_cache(rows);
@@ -154,7 +155,7 @@ void Stage::make_room_for_outputs(int outputs) {
 void Stage::prepare(const Batch& batch) {
   for (const MappedFile* file : files_in_use_) file->require_unchanged();
   if (borrows_) borrow_for(batch);
-  if (layers_.embeds()) {
+  if (layers_.embeds() || hidden_) {
     device_.upload(tokens_, batch.tokens);
     device_.upload(positions_, batch.positions);
   }
@@ -166,39 +167,45 @@ void Stage::prepare(const Batch& batch) {
 
 void Stage::run(const Batch& batch) {
   const int rows = batch.rows();
+  const auto remember = [&] { run_draft_head(&DraftHead::remember, rows); };
   if (tier_) tier_->begin_step({rows, replays(batch), end_of_whole_layers(batch)});
   if (replays(batch)) {
-    if (!recordings_[rows]) recordings_[rows] = device_.record([&] { run_layers(batch); });
-    device_.replay(*recordings_[rows]);
+    Recordings& recorded = recordings_[rows];
+    if (hidden_ && !recorded.remembering) recorded.remembering = device_.record(remember);
+    if (!recorded.layers) recorded.layers = device_.record([&] { run_layers(batch); });
+    device_.replay(*recorded.layers);
   } else {
     run_layers(batch);
   }
   if (tier_) tier_->end_step();
+  if (!hidden_) return;
+  hidden_->shift(batch.cell_uses);
+  replays(batch) ? device_.replay(*recordings_[rows].remembering) : remember();
+}
+
+Pass Stage::pass_for(int rows, int outputs) const {
+  return {.device = device_,
+          .manifest = manifest_,
+          .weights = weights_,
+          .slots = state_.slots(),
+          .scratch = working_.scratch(),
+          .tokens = tokens_,
+          .positions = positions_,
+          .paged = state_.paged(),
+          .ring = state_.ring(),
+          .kv_format = kv_format_,
+          .cell_uses = state_.cell_uses(),
+          .x = {working_.residual(), rows, manifest_.width},
+          .logits = {logits_, outputs, manifest_.output_width()},
+          .output_rows = output_rows_,
+          .kept = {kept_, outputs, manifest_.width}};
 }
 
 void Stage::run_layers(const Batch& batch) {
-  const int rows = batch.rows();
-  const int outputs = batch.outputs();
-  Pass pass{.device = device_,
-            .manifest = manifest_,
-            .weights = weights_,
-            .slots = state_.slots(),
-            .scratch = working_.scratch(),
-            .paged = state_.paged(),
-            .ring = state_.ring(),
-            .kv_format = kv_format_,
-            .cell_uses = state_.cell_uses(),
-            .cuts = batch.cuts,
-            .x = {working_.residual(), rows, manifest_.width},
-            .logits = {logits_, outputs, manifest_.output_width()},
-            .output_rows = output_rows_,
-            .kept = {kept_, outputs, manifest_.width},
-            .mixtures = tier_.get()};
-  if (layers_.embeds()) {
-    pass.tokens = tokens_;
-    pass.positions = positions_;
-    architecture_.embed(pass);
-  }
+  Pass pass = pass_for(batch.rows(), batch.outputs());
+  pass.cuts = batch.cuts;
+  pass.mixtures = tier_.get();
+  if (layers_.embeds()) architecture_.embed(pass);
   for (pass.layer = layers_.first_layer(); pass.layer < layers_.end; ++pass.layer) {
     if (tier_ && pass.layer < end_of_whole_layers(batch)) tier_->expect(pass.layer, pass.x);
     architecture_.layer(pass.layer, pass);
@@ -206,6 +213,48 @@ void Stage::run_layers(const Batch& batch) {
   if (!has_head()) return;
   pass.done_mixing();
   architecture_.head(pass);
+  if (hidden_) find_hidden_states(batch);
+}
+
+// The rows that need logits have finished the last layer alone, as they would without a draft head.
+// Among the others they would be rounded differently, so that drafting could change a reply.
+void Stage::find_hidden_states(const Batch& batch) {
+  Pass pass = pass_for(batch.rows(), batch.rows());
+  if (batch.outputs() < batch.rows()) {
+    pass.mixtures = tier_.get();
+    pass.layer = manifest_.layers - 1;
+    pass.has_mixed = true;
+    architecture_.layer(pass.layer, pass);
+  }
+  architecture_.draft_head()->hidden_states(pass, hidden_->of_rows(batch.rows()));
+}
+
+void Stage::run_draft_head(void (DraftHead::*method)(Pass&, const Rows&) const, int rows) {
+  Pass pass = pass_for(rows, rows);
+  (architecture_.draft_head()->*method)(pass, hidden_->before_rows(rows));
+}
+
+void Stage::predict(const Batch& batch, bool is_first) {
+  const int rows = batch.rows();
+  make_room_for_outputs(rows);
+  device_.upload(tokens_, batch.tokens);
+  device_.upload(positions_, batch.positions);
+  if (is_first) hidden_->recall(batch.cell_uses);
+  const auto predict = [&] { run_draft_head(&DraftHead::predict, rows); };
+  std::unique_ptr<Recording>& recorded = recordings_[rows].predicting;
+  if (!recorded && borrows_ && working_.rows() > resting_rows) return predict();  // see borrow_for
+  if (!recorded) recorded = device_.record(predict);
+  device_.replay(*recorded);
+}
+
+// The row that the recurrences are given is nonsense, and tentative, so they never see it.
+void Stage::settle(const CellUse& use) {
+  Pass pass = pass_for(1, 1);
+  pass.only_recurrences = true;
+  for (pass.layer = layers_.first_layer(); pass.layer < layers_.end; ++pass.layer)
+    architecture_.layer(pass.layer, pass);
+  if (hidden_) hidden_->settle(use);
+  device_.wait();
 }
 
 void Stage::hand_over(int rows, Stage& next) {

@@ -5,6 +5,7 @@
 #include <memory>
 #include <vector>
 
+#include "engine/hidden_states.h"
 #include "engine/profile.h"
 #include "engine/state_memory.h"
 #include "engine/working_memory.h"
@@ -17,6 +18,7 @@ struct Batch {
   std::vector<int32_t> tokens, positions;
   std::vector<int32_t> output_rows;  // those that need logits
   std::span<const int> cuts;         // see Pass
+  std::span<const CellUse> cell_uses;
 
   int rows() const { return static_cast<int>(tokens.size()); }
   int outputs() const { return static_cast<int>(output_rows.size()); }
@@ -55,6 +57,12 @@ class Stage {
   /// Waits for its layers, and gives the next stage their activations.
   void hand_over(int rows, Stage& next);
 
+  /// Has a cell's recurrences take in the tentative rows that were kept. It reads no large weight.
+  void settle(const CellUse& use);
+  /// Queues the draft head, for a row of each of some sequences. Its first guess for them starts
+  /// from their cells, and a later one from the guess before.
+  void predict(const Batch& batch, bool is_first);
+
   /// Only the last stage has them.
   Array<float> logits() const { return logits_; }
 
@@ -78,7 +86,11 @@ class Stage {
   int end_of_whole_layers(const Batch& batch) const {
     return manifest_.layers - (batch.outputs() < batch.rows() ? 1 : 0);
   }
+  Pass pass_for(int rows, int outputs) const;
   void run_layers(const Batch& batch);
+  void find_hidden_states(const Batch& batch);
+  /// Runs one of the draft head's methods.
+  void run_draft_head(void (DraftHead::*method)(Pass&, const Rows&) const, int rows);
 
   const Manifest& manifest_;
   const Architecture& architecture_;
@@ -96,6 +108,7 @@ class Stage {
   int output_capacity_ = 0;  // the rows of kept_ and logits_
   OwnedArray<int32_t> tokens_, positions_, output_rows_;
   std::vector<Carried> carried_;
+  std::optional<HiddenStates> hidden_;  // if it has the draft head
 
   std::unique_ptr<tiers::Tier> tier_;
   bool borrows_ = false;  // state and long steps get their memory only as they need it
@@ -103,8 +116,11 @@ class Stage {
   uint64_t state_bytes_ = 0;
   int short_steps_ = 0;  // since the last that borrowed
 
-  /// A decoding step for each number of rows, recorded when it is first needed.
-  std::array<std::unique_ptr<Recording>, max_decoding_rows + 1> recordings_;
+  /// Those of decoding with one number of rows, each made when it is first needed.
+  struct Recordings {
+    std::unique_ptr<Recording> layers, remembering, predicting;
+  };
+  std::array<Recordings, max_decoding_rows + 1> recordings_;
 };
 
 }  // namespace hearth

@@ -63,7 +63,7 @@ void StateMemory::upload_table(StateSlot::Kind kind, size_t first,
 
 void StateMemory::upload_rows(std::span<const Place> places,
                               std::span<const CellUse> cell_uses) const {
-  device_.upload(places_, places);
+  if (!places.empty()) device_.upload(places_, places);
   if (!cell_uses.empty()) device_.upload(cell_uses_, cell_uses);
 }
 

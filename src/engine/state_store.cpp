@@ -1,6 +1,7 @@
 #include "engine/state_store.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/arithmetic.h"
 #include "base/error.h"
@@ -124,6 +125,33 @@ void StateStore::begin_step(std::span<const Input> inputs, bool in_place) {
     if (sizes_.pools.cells > 0) choose_cells(input, in_place);
   }
   for (const StateMemory& memory : memories_) memory.upload_rows(staged_.places, staged_.cell_uses);
+}
+
+void StateStore::begin_prediction(std::span<const Input> inputs) {
+  staged_.places.clear();
+  staged_.cell_uses.clear();
+  for (const Input& input : inputs) {
+    Sequence& sequence = input.sequence;
+    const int table = sequence.table_.number() * sizes_.table_pages;
+    const int new_length = sequence.length() + static_cast<int>(input.tokens.size());
+    make_writable(paged_, sequence.paged_, sequence.length(), new_length);
+    upload_table(paged_.kind, sequence.paged_, table);
+    staged_.places.push_back({table, new_length - 1, new_length});
+    const Pool::Hold& cell = sequence.present_.cell;
+    staged_.cell_uses.push_back({.from = cell ? cell.number() : CellUse::empty,
+                                 .pending = sequence.length() - sequence.present_.settled});
+  }
+  memories_.back().upload_rows(staged_.places, {});
+}
+
+std::optional<CellUse> StateStore::settle(Sequence& sequence) {
+  Sequence::Moment& present = sequence.present_;
+  if (present.cell && present.cell.shared()) return std::nullopt;
+  const int pending = present.length - std::exchange(present.settled, present.length);
+  if (!present.cell || pending == 0) return std::nullopt;
+  const CellUse use{present.cell.number(), present.cell.number(), pending, /*tentative=*/1};
+  for (const StateMemory& memory : memories_) memory.upload_rows({}, {&use, 1});
+  return use;
 }
 
 void StateStore::make_writable(PageSpace& space, PageRun& run, int length, int new_length) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -79,8 +80,17 @@ class StateStore {
   /// The rows of that step at which a sequence goes on from a cell that the step itself has
   /// written.
   std::span<const int> cuts() const { return staged_.cuts; }
+  std::span<const CellUse> cell_uses() const { return staged_.cell_uses; }
   void end_step(std::span<const Input> inputs) const noexcept;
   static void abandon_step(std::span<const Input> inputs) noexcept;
+
+  /// Like begin_step() for only the last token of each input, and for no cell: cell_uses() says
+  /// where they are read. abandon_step() gives the pages back.
+  void begin_prediction(std::span<const Input> inputs);
+
+  /// Stops counting a sequence's last rows as tentative, unless its cell is shared. If the cell has
+  /// yet to take them in, it tells the devices so, and returns what it told them.
+  std::optional<CellUse> settle(Sequence& sequence);
 
  private:
   /// The pages of one kind of slot.

@@ -48,7 +48,8 @@ void Choice::on_end(const Outcome& outcome) {
                                .reply_tokens = outcome.tokens,
                                .reasoning_tokens = reasoning_tokens_,
                                .read_seconds = outcome.read_seconds,
-                               .decode_seconds = outcome.decode_seconds});
+                               .decode_seconds = outcome.decode_seconds,
+                               .drafts = outcome.drafts});
 }
 
 void Choice::add_score(const Pick& pick) {

@@ -69,6 +69,7 @@ struct Usage {
   double read_seconds = 0;
   double decode_seconds = 0;  // for the tokens after the first
   double total_seconds = 0;
+  DraftCounts drafts;
 };
 
 }  // namespace hearth::server

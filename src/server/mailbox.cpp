@@ -27,6 +27,7 @@ void Mailbox::post_last(Event event, const Usage& used) {
     usage_.reused_tokens += used.reused_tokens;
     usage_.reply_tokens += used.reply_tokens;
     usage_.reasoning_tokens += used.reasoning_tokens;
+    usage_.drafts += used.drafts;
     // Choices run side by side.
     usage_.read_seconds = std::max(usage_.read_seconds, used.read_seconds);
     usage_.decode_seconds = std::max(usage_.decode_seconds, used.decode_seconds);

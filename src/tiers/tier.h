@@ -38,7 +38,7 @@ class Tier : public MixtureRunner {
 
   /// Whether it supplies this weight, which the device is then not given.
   bool supplies(const WeightEntry& weight) const {
-    return weight.role == Role::Experts && place_of(layers(), weight.layer);
+    return weight.role == Role::Experts && !weight.drafts && place_of(layers(), weight.layer);
   }
 };
 

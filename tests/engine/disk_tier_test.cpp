@@ -4,6 +4,7 @@
 #include "engine/forecast.h"
 #include "engine/placement.h"
 #include "engine/rigged_device.h"
+#include "engine/speculation/written.h"
 #include "engine/tiered_model.h"
 
 namespace hearth::test {
@@ -11,8 +12,9 @@ namespace {
 
 /// A model whose last device has so much room for its experts and its state.
 struct TieredModel {
-  TieredModel(const fs::path& path, const Split& split, uint64_t room)
-      : model(Checkpoint::open(path)), devices(open_devices(split)) {
+  TieredModel(const fs::path& path, const Split& split, uint64_t room,
+              Model::Head head = Model::Head::LeftOut)
+      : model(Checkpoint::open(path), head), devices(open_devices(split)) {
     Plan plan = plan_with(model, devices, split.boundaries, {.context = 1024});
     plan.shares.back().expert_room = room;
     engine.emplace(model, plan, progress);
@@ -43,6 +45,15 @@ TEST_P(ExpertsOnDisk, GiveTransformersLogitsUnderAnyCap) {
       EXPECT_GT(tiered.engine->traffic().missed, 0);
     }
   }
+}
+
+TEST_P(ExpertsOnDisk, KeepTheTextUnderDrafts) {
+  const fs::path file = converted(folder, "q4_k_m", 1, Model::Head::Included);
+  const DeviceOptions fast{"cpu", Precision::Fast, 2};
+  LoadedModel plain(file, fast);
+  TieredModel tiered(file, {{fast}}, 0, Model::Head::Included);
+  expect_the_same_text(plain.engine, *tiered.engine, 12);
+  EXPECT_GT(tiered.engine->traffic().missed, 0);
 }
 
 TEST_P(ExpertsOnDisk, ChangeNoBitOfTheLogits) {

@@ -3,6 +3,7 @@
 #include "engine/placement.h"
 #include "engine/prefix_cache.h"
 #include "engine/rigged_device.h"
+#include "engine/speculation/head_plan.h"
 #include "engine/tiered_model.h"
 
 namespace hearth::test {
@@ -13,7 +14,7 @@ class PlacingACache : public testing::Test {
  protected:
   static constexpr uint64_t mebi = 1 << 20;
 
-  Plan planned(const EngineOptions& options = {}) {
+  Placement& placed() {
     const auto open = [this](const DeviceOptions& where) {
       auto device = std::make_unique<RiggedDevice>(full_on_cpu);
       device->pretended_description = where.name;
@@ -25,11 +26,14 @@ class PlacingACache : public testing::Test {
       if (!is_flexible) device->pretended_flexible_memory = nullptr;
       return device;
     };
-    placement.emplace(request,
-                      Hardware{[] { return true; }, [this] { return int(cards.size()); }, open,
-                               [this] { return available * mebi; }, [] { return 100 * mebi; }});
+    return placement.emplace(
+        request, Hardware{[] { return true; }, [this] { return int(cards.size()); }, open,
+                          [this] { return available * mebi; }, [] { return 100 * mebi; }});
+  }
+
+  Plan planned(const EngineOptions& options = {}) {
     Progress silent;
-    return placement->plan(model, options, silent);
+    return placed().plan(model, options, silent);
   }
 
   /// With the cache, the state or a step at its largest.
@@ -61,6 +65,33 @@ TEST_F(PlacingACache, KeepsEveryLayerAndTheModelsContextAndLeavesTheDesktopRoom)
     EXPECT_EQ(std::pair(plan.options.context, plan.options.step_rows), std::pair(1 << 18, 4096));
     EXPECT_EQ(most_on_gpu(plan), 3750 * mebi);
   }
+}
+
+TEST_F(PlacingACache, GivesADraftHeadItsMemoryUnlessThatIsTooMuchOfIt) {
+  struct : Progress {
+    void note(std::string_view line) override { text += line; }
+    std::string text;
+  } notes;
+  const auto large = [&](Model::Head head) {
+    return std::make_shared<const Model>(with_large_experts(dir.path() / "m", head));
+  };
+  ModelChoice choice{large(Model::Head::LeftOut), large(Model::Head::Included)};
+  const uint64_t head = draft_head_bytes(choice.with_head->manifest);
+  const uint64_t room = planned().shares[0].gpu_cache.value().room;
+  ASSERT_GT(head, room / 4);
+  EXPECT_EQ(plan_either(choice, placed(), {}, notes).model, choice.plain);
+  EXPECT_THAT(notes.text, testing::HasSubstr("the draft head is left out"));
+
+  choice.head_is_required = true;
+  const uint64_t with_head =
+      plan_either(choice, placed(), {}, notes).plan.shares[0].gpu_cache.value().room;
+  EXPECT_NEAR(room - with_head, head, 100 * mebi);
+
+  choice.head_is_required = false;
+  cards = {2000};  // in which the head alone does not fit
+  EXPECT_EQ(plan_either(choice, placed(), {}, notes).model, choice.plain);
+  cards = {16'000};
+  EXPECT_EQ(plan_either(choice, placed(), {}, notes).model, choice.with_head);
 }
 
 TEST_F(PlacingACache, CountsTheDriversPartOfVram) {

@@ -9,6 +9,7 @@
 #include "engine/footprint.h"
 #include "engine/forecast.h"
 #include "engine/rigged_device.h"
+#include "engine/speculation/written.h"
 #include "engine/tiered_model.h"
 
 // The reference and the CPU stand in for a GPU, unless a real one is being tested.
@@ -76,12 +77,13 @@ struct Tiering {
   std::vector<int> boundaries;
   int pins_allowed = INT_MAX;
   EngineOptions options{.context = 1024};
+  Model::Head head = Model::Head::LeftOut;
 };
 
 /// A model whose every device caches its experts.
 struct CachedModel : Progress {
   CachedModel(const fs::path& path, const DeviceOptions& where, const Tiering& tiering)
-      : model(Checkpoint::open(path)), helper({"cpu", where.precision, 2}) {
+      : model(Checkpoint::open(path), tiering.head), helper({"cpu", where.precision, 2}) {
     for (size_t i = 0; i <= tiering.boundaries.size(); ++i) {
       RiggedDevice& gpu = *gpus.emplace_back(std::make_unique<RiggedDevice>(where));
       gpu.pretended_flexible_memory = &memories.emplace_back(*gpu.flexible_memory());
@@ -167,6 +169,17 @@ TEST_P(CachedExperts, GiveThemWhereverTheMissesGo) {
     EXPECT_LT(bus.on_cpu, cpu.on_cpu);
     EXPECT_GT(both.on_cpu, 0);
     traffic_with({});
+  }
+}
+
+TEST_P(CachedExperts, KeepTheTextUnderDraftsAndServeADraftHead) {
+  LoadedModel plain(file, GetParam());
+  for (const std::optional<uint64_t> disk_cache : {std::optional<uint64_t>{}, {0}}) {
+    CachedModel cached(dir.path() / hybrid.name, GetParam(),
+                       {.disk_cache = disk_cache, .head = Model::Head::Included});
+    expect_the_same_text(plain.engine, *cached.engine, 12);
+    EXPECT_LT(error_of_guesses(hybrid, *cached.engine), 1e-4);
+    EXPECT_GT(cached.engine->traffic().on_cpu, 0);
   }
 }
 

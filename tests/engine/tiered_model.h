@@ -22,8 +22,8 @@ inline std::vector<float> logits_of_each_kind(Engine& engine) {
 }
 
 /// A tiny mixture that claims to have 10,000 MiB of experts, to be planned and never loaded.
-inline Model with_large_experts(const fs::path& file) {
-  Model model(Checkpoint::open(file));
+inline Model with_large_experts(const fs::path& file, Model::Head head = Model::Head::LeftOut) {
+  Model model(Checkpoint::open(file), head);
   Manifest& manifest = model.manifest;
   manifest.context = 1 << 18;
   manifest.experts = 1000;

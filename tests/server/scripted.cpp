@@ -129,7 +129,8 @@ void ScriptedQueue::play(const Job& job, const Script& script) {
   Outcome outcome{.reused_tokens = script.reused_tokens,
                   .read_tokens = prompt_tokens - script.reused_tokens,
                   .read_seconds = 0.25,
-                  .decode_seconds = 0.5};
+                  .decode_seconds = 0.5,
+                  .drafts = {.drafts = 2, .tokens = 9, .accepted = 4}};
   const auto end = [&](Outcome::End how) {
     outcome.end = how;
     job.listener->on_end(outcome);

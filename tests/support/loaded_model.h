@@ -114,12 +114,13 @@ struct LoadedModel {
 };
 
 /// Converts to a file beside `source`, and returns its path.
-inline fs::path converted(const fs::path& source, std::string_view mix, int threads = 1) {
+inline fs::path converted(const fs::path& source, std::string_view mix, int threads = 1,
+                          Model::Head head = Model::Head::LeftOut) {
   fs::path out = fmt::format("{}.{}.{}.gguf", source.string(), mix, threads);
   ThreadPool pool(threads);
   Progress progress;
-  convert(Model(Checkpoint::open(source)), *std::ranges::find(all_mixes(), mix, &Mix::name), out,
-          pool, progress);
+  convert(Model(Checkpoint::open(source), head), *std::ranges::find(all_mixes(), mix, &Mix::name),
+          out, pool, progress);
   return out;
 }
 

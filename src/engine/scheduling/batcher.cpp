@@ -1,6 +1,7 @@
 #include "engine/scheduling/batcher.h"
 
 #include <algorithm>
+#include <array>
 #include <stdexcept>
 #include <utility>
 
@@ -16,11 +17,12 @@ constexpr int worth_following = 32;
 }  // namespace
 
 Batcher::Batcher(std::shared_ptr<Engine> engine, int slots, const CacheOptions& cache,
-                 Progress& progress)
+                 Progress& progress, const Speculator::Make& speculator)
     : engine_(std::move(engine)),
       progress_(progress),
       cache_(*engine_, cache, progress),
-      slots_(std::min(slots, engine_->step_rows())) {}
+      slots_(std::min(slots, engine_->step_rows())),
+      speculator_(speculator ? speculator(*engine_) : nullptr) {}
 
 void Batcher::add(Task task) {
   task.bind(*engine_);
@@ -116,7 +118,9 @@ void Batcher::retire_ended() {
 }
 
 void Batcher::vacate(Entry& entry) {
-  cache_.keep(entry.task.release(), entry.task.boundaries());
+  std::unique_ptr<Sequence> sequence = entry.task.release();
+  engine_->settle(*sequence);
+  cache_.keep(std::move(sequence), entry.task.boundaries());
   list_running();
   release_followers();
 }
@@ -169,9 +173,15 @@ void Batcher::step() {
     crowded_ = true;
   }
   const Stopwatch watch;
-  const std::vector<Pick> picks = run_step();
-  check_picks(picks);
-  finish_step(picks, watch.seconds());
+  const bool has_drafts = add_drafts();
+  const double drafting_seconds = watch.seconds();
+  engine_->forward(inputs_);
+  const std::vector<Pick> picks = pick();
+  if (has_drafts) speculator_->record(watch.seconds() - drafting_seconds);
+  hand_out(picks);
+  while (std::ranges::any_of(stepping_, &Task::has_rows_left, &Part::task)) hand_out(pick());
+  if (has_drafts) conclude_drafts();
+  finish_step(watch.seconds());
   retire_ended();
 }
 
@@ -183,8 +193,8 @@ bool Batcher::plan_step() {
   const std::vector<int> rows = share_rows(demands_, pace_.budget(), engine_->step_rows());
   for (size_t i = 0; i < rows.size(); ++i) {
     if (rows[i] == 0) continue;
-    stepping_.push_back(&running_[i]->task);
-    inputs_.push_back(stepping_.back()->input(rows[i]));
+    stepping_.push_back({&running_[i]->task});
+    inputs_.push_back(stepping_.back().task->input(rows[i]));
   }
   return cache_.make_room(inputs_);
 }
@@ -199,38 +209,79 @@ Demand Batcher::demand_of(const Entry& entry) const {
   return demand;
 }
 
-std::vector<Pick> Batcher::run_step() {
-  engine_->forward(inputs_);
+// A step that also reads is not replayed, and its rows could be rounded differently among more.
+bool Batcher::add_drafts() {
+  const auto is_writing = [](const Part& part) { return part.task->is_writing(); };
+  if (!speculator_ || stepping_.size() >= max_decoding_rows ||
+      !std::ranges::all_of(stepping_, is_writing))
+    return false;
+
+  // Idle state makes way for the longest drafts, but no job is parked for them.
+  static constexpr std::array<Token, max_decoding_rows> any_tokens{};
+  std::vector<Speculator::Writing> replies;
+  std::vector<Input> longest;
+  for (const Part& part : stepping_) {
+    const auto& reply = replies.emplace_back(part.task->writing(*speculator_, stepping_.size()));
+    longest.push_back({reply.sequence, std::span(any_tokens).first(1 + reply.room)});
+  }
+  if (!cache_.make_room(longest)) return false;
+
+  inputs_.clear();
+  for (const Input& input : speculator_->draft(replies)) {
+    stepping_[inputs_.size()].task->verify(input.tokens.subspan(1));
+    inputs_.push_back(input);
+  }
+  return true;
+}
+
+std::vector<Pick> Batcher::pick() {
   progress_.throw_if_cancelled();
   draws_.clear();
-  for (Task* task : stepping_) task->add_draws(draws_);
+  for (int first_row = 0; Part & part : stepping_) {
+    const size_t before = draws_.size();
+    if (part.task->has_rows_left()) part.task->add_draws(first_row, draws_);
+    part.draws = draws_.size() - before;
+    first_row += part.task->outputs();
+  }
   std::vector<Pick> picks = engine_->sample(draws_);
   progress_.throw_if_cancelled();
   return picks;
 }
 
-void Batcher::check_picks(std::span<const Pick> picks) {
-  if (std::ranges::count(picks, Sample::no_token, &Pick::token) == 0) return;
-  // What they reused may be the cause, and must not come back from the disk.
-  for (const Task* task : stepping_) {
-    if (std::ranges::count(picks.first(task->outputs()), Sample::no_token, &Pick::token) > 0)
-      cache_.forget(task->text());
-    picks = picks.subspan(task->outputs());
-  }
-  engine_->fail_on_logits();
+void Batcher::hand_out(std::span<const Pick> picks) {
+  const auto for_each_task = [&](const auto& body) {
+    for (size_t first = 0; const Part& part : stepping_) {
+      if (part.draws > 0) body(*part.task, part.task->standing(picks.subspan(first, part.draws)));
+      first += part.draws;
+    }
+  };
+  bool are_finite = true;
+  for_each_task([&](const Task& task, std::span<const Pick> own) {
+    if (std::ranges::count(own, Sample::no_token, &Pick::token) == 0) return;
+    cache_.forget(task.text());  // what it reused may be the cause, and must not come back
+    are_finite = false;
+  });
+  if (!are_finite) engine_->fail_on_logits();
+  for_each_task([](Task& task, std::span<const Pick> own) { task.take(own); });
 }
 
-void Batcher::finish_step(std::span<const Pick> picks, double seconds) {
+void Batcher::conclude_drafts() {
+  for (size_t i = 0; i < stepping_.size(); ++i) {
+    Task& task = *stepping_[i].task;
+    const DraftCounts counts = speculator_->conclude(i, task.text().last(stepping_[i].picked()));
+    task.count(counts);
+    work_.drafts += counts;
+  }
+}
+
+void Batcher::finish_step(double seconds) {
   int rows = 0;
   int read = 0;
   for (const Input& input : inputs_) rows += static_cast<int>(input.tokens.size());
-  for (Task* task : stepping_) {
-    const int read_before = task->read(), picked_before = task->picked();
-    task->take(picks.first(task->outputs()));
-    picks = picks.subspan(task->outputs());
-    read += task->read() - read_before;
-    work_.picked_tokens += task->picked() - picked_before;
-    work_.longest_text = std::max(work_.longest_text, task->sequence()->length());
+  for (const Part& part : stepping_) {
+    read += part.task->read() - part.read_before;
+    work_.picked_tokens += part.picked();
+    work_.longest_text = std::max(work_.longest_text, part.task->sequence()->length());
   }
   if (read > 0) pace_.record(rows, seconds);
   ++work_.steps;
@@ -263,6 +314,7 @@ std::vector<Ending> Batcher::report(JobQueue::Status& status) {
   status.longest_text = std::max<uint64_t>(status.longest_text, work.longest_text);
   status.read_seconds += work.read_seconds;
   status.decode_seconds += work.decode_seconds;
+  status.drafts += work.drafts;
   const tiers::Traffic traffic = engine_->traffic();
   status.experts = status.experts + (traffic - std::exchange(reported_traffic_, traffic));
   return std::move(work.endings);

@@ -16,7 +16,8 @@ namespace hearth::scheduling {
 class Batcher {
  public:
   /// Once `progress` is cancelled, a step that comes back from the device throws.
-  Batcher(std::shared_ptr<Engine> engine, int slots, const CacheOptions& cache, Progress& progress);
+  Batcher(std::shared_ptr<Engine> engine, int slots, const CacheOptions& cache, Progress& progress,
+          const Speculator::Make& speculator = {});
 
   int context() const { return engine_->context(); }
   bool idle() const { return entries_.empty(); }
@@ -39,6 +40,16 @@ class Batcher {
     int fork_at = 0;
   };
 
+  /// A task's part in a step.
+  struct Part {
+    Task* task;
+    int read_before = task->read();
+    int picked_before = task->picked();
+    size_t draws = 0;  // of those that are being picked
+
+    int picked() const { return task->picked() - picked_before; }
+  };
+
   /// What has been done since the last report.
   struct Work {
     int steps = 0;
@@ -49,6 +60,7 @@ class Batcher {
     int longest_text = 0;
     double read_seconds = 0;
     double decode_seconds = 0;
+    DraftCounts drafts;
     std::vector<Ending> endings;
   };
 
@@ -70,15 +82,20 @@ class Batcher {
   /// Chooses the rows of the next step, and makes room for them. False if there is none.
   bool plan_step();
   Demand demand_of(const Entry& entry) const;
-  std::vector<Pick> run_step();
-  void check_picks(std::span<const Pick> picks);
-  void finish_step(std::span<const Pick> picks, double seconds);
+  /// Has the speculator make the step's inputs, if all its tasks are writing. Says whether it did.
+  bool add_drafts();
+  /// For the tasks that have rows left.
+  std::vector<Pick> pick();
+  void hand_out(std::span<const Pick> picks);
+  void conclude_drafts();
+  void finish_step(double seconds);
 
   std::shared_ptr<Engine> engine_;
   Progress& progress_;
   PrefixCache cache_;
   int slots_;
   Pace pace_;
+  std::unique_ptr<Speculator> speculator_;  // if there are drafts
 
   std::list<Entry> entries_;  // the oldest first, as in the next two
   std::vector<Entry*> running_;
@@ -90,7 +107,7 @@ class Batcher {
 
   // Of the step, kept to spare it allocations.
   std::vector<Demand> demands_;
-  std::vector<Task*> stepping_;
+  std::vector<Part> stepping_;
   std::vector<Input> inputs_;
   std::vector<Draw> draws_;
 };

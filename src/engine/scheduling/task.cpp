@@ -112,20 +112,49 @@ Input Task::input(int rows) {
           .snapshots = passed};
 }
 
-void Task::add_draws(std::vector<Draw>& draws) {
+Speculator::Writing Task::writing(const Speculator& speculator, size_t replies) {
+  const std::optional<int64_t> wanted =
+      job_.max_tokens ? std::optional(*job_.max_tokens - picked()) : std::nullopt;
+  return {*sequence_, text_, job_.sampling, speculator.room_for(text_.size(), wanted, replies)};
+}
+
+void Task::verify(std::span<const Token> draft) {
+  const int rows = 1 + static_cast<int>(draft.size());
+  step_ = {.rows = rows, .outputs = rows, .draft = draft};
+}
+
+void Task::add_draws(int first_row, std::vector<Draw>& draws) {
+  if (!step_.draft.empty()) return add_verifying_draws(first_row, draws);
   const int end = sequence_->length();
-  for (int length = end - step_.outputs + 1; length <= end; ++length) {
-    Draw draw{static_cast<int>(draws.size()), text().first(length), &probing};
+  for (int row = first_row, length = end - step_.outputs + 1; length <= end; ++row, ++length) {
+    Draw draw{row, text().first(length), &probing};
     if (step_.scores && length < prompt_tokens_) {
       draw.given = text_[length];
       draw.alternatives = job_.alternatives.value_or(0);
     } else if (picks_now()) {
-      draw.sampling = &job_.sampling;
-      draw.alternatives = job_.alternatives;
-      attempt([&] { draw.allowed = allowed_tokens(); });
+      draw = picking(row, length);
     }
     draws.push_back(draw);
   }
+}
+
+// A constraint cannot take a token back, so it sees none before it is picked.
+void Task::add_verifying_draws(int first_row, std::vector<Draw>& draws) {
+  const int count = job_.constraint ? 1 : step_.outputs;
+  for (int i = 0; i < count; ++i)
+    draws.push_back(picking(first_row + step_.taken + i, static_cast<int>(text_.size()) + i));
+}
+
+Draw Task::picking(int row, int length) {
+  Draw draw{row, sequence_->tokens().first(length), &job_.sampling, {}, job_.alternatives};
+  attempt([&] { draw.allowed = allowed_tokens(); });
+  return draw;
+}
+
+std::span<const Pick> Task::standing(std::span<const Pick> picks) const {
+  if (step_.draft.empty()) return picks;
+  return ended_ ? picks.first(0)
+                : picks.first(standing_picks(picks, step_.draft.subspan(step_.taken)));
 }
 
 // The last token is accepted only now, when the device has work to do meanwhile.
@@ -139,6 +168,8 @@ std::span<const uint32_t> Task::allowed_tokens() {
 }
 
 void Task::take(std::span<const Pick> picks) {
+  if (!step_.draft.empty()) return take_verified(picks);
+  step_.taken = step_.outputs;
   outcome_.read_tokens += step_.rows - (unread() == 0 && picked() > 0 ? 1 : 0);
   if (std::ranges::binary_search(checkpoints_, sequence_->length())) sequence_->snapshot();
   if (ended_) return;
@@ -153,13 +184,22 @@ void Task::take(std::span<const Pick> picks) {
   });
 }
 
+void Task::take_verified(std::span<const Pick> picks) {
+  for (const Pick& pick : picks) {
+    if (ended_) return;
+    attempt([&] { take_token(pick); });
+    const int row = step_.taken++;
+    if (has_rows_left() && pick.token != step_.draft[row]) step_.taken = step_.outputs;
+  }
+}
+
 void Task::take_token(const Pick& pick) {
   if (!first_token_at_) first_token_at_ = age_.seconds();
   ++outcome_.tokens;
   text_.push_back(pick.token);
   if (!ticket_->on_token(pick)) return end(Outcome::End::Stopped);
   if (job_.max_tokens && picked() >= *job_.max_tokens) return end(Outcome::End::MaxTokens);
-  if (sequence_->length() == engine_->context()) end(Outcome::End::ContextFull);
+  if (std::ssize(text_) > engine_->context()) end(Outcome::End::ContextFull);
 }
 
 void Task::end(Outcome::End end, std::string error) {

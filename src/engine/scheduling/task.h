@@ -9,6 +9,7 @@
 #include "engine/engine.h"
 #include "engine/scheduling/policy.h"
 #include "engine/scheduling/ticket.h"
+#include "engine/speculation/speculator.h"
 
 namespace hearth::scheduling {
 
@@ -47,9 +48,21 @@ class Task {
   // A step, in this order.
   Demand demand() const;
   Input input(int rows);
-  /// Adds a draw for each row of logits that the input asked for. The device may still be running.
-  void add_draws(std::vector<Draw>& draws);
+  /// In place of that: its input is its last token and this draft, which outlasts the step.
+  void verify(std::span<const Token> draft);
+  /// Adds a draw for each of the input's rows of logits, which start at `first_row`. The device may
+  /// still be running. Under a constraint, a draft's rows come one at a time.
+  void add_draws(int first_row, std::vector<Draw>& draws);
+  /// Those of their picks that count.
+  std::span<const Pick> standing(std::span<const Pick> picks) const;
   void take(std::span<const Pick> picks);
+  /// Whether those three must come again.
+  bool has_rows_left() const { return !ended_ && step_.taken < step_.outputs; }
+
+  /// Whether it has begun its reply, and has only its last token to read.
+  bool is_writing() const { return picked() > 0 && unread() == 1; }
+  Speculator::Writing writing(const Speculator& speculator, size_t replies);
+  void count(const DraftCounts& drafts) { outcome_.drafts += drafts; }
 
   /// The rows of logits that the input asked for.
   int outputs() const { return step_.outputs; }
@@ -70,6 +83,9 @@ class Task {
   /// Those that a step of so many rows would pass.
   std::span<const int> checkpoints_within(int rows) const;
   std::span<const uint32_t> allowed_tokens();
+  void add_verifying_draws(int first_row, std::vector<Draw>& draws);
+  Draw picking(int row, int length);
+  void take_verified(std::span<const Pick> picks);
   void take_token(const Pick& pick);
   /// Runs the job's own code.
   template <class Work>
@@ -89,6 +105,8 @@ class Task {
     int rows = 0;
     int outputs = 0;
     bool scores = false;
+    std::span<const Token> draft;
+    int taken = 0;  // of the outputs; all of them once one departs from the draft
   } step_;
 
   Stopwatch age_;

@@ -54,6 +54,10 @@ void metrics(Service& service, Exchange& exchange) {
                "Time spent generating");
   page.counter("llamacpp:n_decode_total", now.steps, "Steps of the engine");
   page.counter("llamacpp:n_tokens_max", now.longest_text, "Tokens of the longest text so far");
+  page.counter("llamacpp:spec_decode_num_drafts_total", now.drafts.drafts, "Drafts verified");
+  page.counter("llamacpp:spec_decode_num_draft_tokens_total", now.drafts.tokens, "Their tokens");
+  page.counter("llamacpp:spec_decode_num_accepted_tokens_total", now.drafts.accepted,
+               "Those of them that were right");
   page.gauge("llamacpp:prompt_tokens_seconds", per_second(now.read_tokens, now.read_seconds),
              "Mean speed of reading prompts");
   page.gauge("llamacpp:predicted_tokens_seconds", per_second(now.picked_tokens, now.decode_seconds),

@@ -38,7 +38,9 @@ Json timings_of(const Usage& usage, int64_t choices) {
           {"predicted_n", usage.reply_tokens},
           {"predicted_ms", usage.decode_seconds * 1000},
           // A choice's first token comes with its prompt.
-          {"predicted_per_second", rate(usage.reply_tokens - choices, usage.decode_seconds)}};
+          {"predicted_per_second", rate(usage.reply_tokens - choices, usage.decode_seconds)},
+          {"draft_n", usage.drafts.tokens},
+          {"draft_n_accepted", usage.drafts.accepted}};
 }
 
 }  // namespace

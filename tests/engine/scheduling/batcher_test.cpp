@@ -5,50 +5,13 @@
 #include <numeric>
 #include <random>
 
-#include "engine/scheduling/rig.h"
+#include "engine/scheduling/stepper.h"
 #include "support/loaded_model.h"
 
 namespace hearth::test {
 namespace {
 
 using JobEnd = Outcome::End;
-
-/// A batcher that a test steps by hand.
-class Stepper {
- public:
-  Stepper(std::shared_ptr<Rig> from, const SchedulerOptions& options)
-      : rig(std::move(from)), batcher_(rig->load(options), options.slots, options.cache, silent_) {}
-
-  std::shared_ptr<Heard> add(Order order) {
-    batcher_.add(scheduling::Task(std::move(order.job)));
-    return order.heard;
-  }
-
-  void step() {
-    batcher_.arrange();
-    batcher_.step();
-    for (const auto& [ticket, outcome] : batcher_.report(status)) ticket->on_end(outcome);
-  }
-
-  void finish() {
-    do step();
-    while (!batcher_.idle() && status.steps < 20'000);
-    ASSERT_TRUE(batcher_.idle());
-  }
-
-  std::shared_ptr<Heard> run(Order order) {
-    const std::shared_ptr<Heard> heard = add(std::move(order));
-    finish();
-    return heard;
-  }
-
-  std::shared_ptr<Rig> rig;
-  JobQueue::Status status;
-
- private:
-  Progress silent_;
-  scheduling::Batcher batcher_;
-};
 
 Stepper narrow_stepper(int slots, int pool_tokens = 16'384) {
   return {Rig::of(narrow_model(hybrid_layers), 4096, pool_tokens), {.slots = slots}};
@@ -292,27 +255,6 @@ TEST(Batching, ScoresEachTokenOnceThoughThePromptIsCachedAndTheJobIsParked) {
     ASSERT_EQ(pick.alternatives[0].token, std::ranges::max_element(row) - row.begin()) << i;
   }
 }
-
-/// Allows only the token after the last one, from 0 up to `end`, and then none.
-class CountingUp final : public Constraint {
- public:
-  explicit CountingUp(Token end, bool throws = false) : end_(end), throws_(throws) {}
-
-  std::span<const uint32_t> allowed() override {
-    if (next_ == end_ && throws_) fail("out of numbers");
-    mask_.assign(8, 0);
-    if (next_ < end_) mask_[next_ / 32] = 1U << next_ % 32;
-    return mask_;
-  }
-
-  void accept(Token token) override { EXPECT_EQ(token, next_++); }
-
- private:
-  Token end_;
-  bool throws_;
-  Token next_ = 0;
-  std::vector<uint32_t> mask_;
-};
 
 TEST(Batching, KeepsAConstraintInStepThroughParking) {
   Stepper stepper(Rig::of(narrow_model(hybrid_layers), 256), {.slots = 2});

@@ -68,14 +68,20 @@ TEST_F(ServerInformation, GivesPropertiesAndMetrics) {
   EXPECT_TRUE(has(get("/props").json(), R"({"default_generation_settings":{"n_ctx":4096},
       "total_slots":4, "model_alias":"scripted", "eos_token":"<|im_end|>",
       "modalities":{"vision":false}})"));
-  queue.set_status(
-      {.waiting = 3, .reused_tokens = 7, .read_tokens = 1234567890, .read_seconds = 2});
+  queue.set_status({.waiting = 3,
+                    .reused_tokens = 7,
+                    .read_tokens = 1234567890,
+                    .read_seconds = 2,
+                    .drafts = {5, 20, 12}});
   const Answered page = get("/metrics");
   EXPECT_THAT(page.content_type, HasSubstr("text/plain; version=0.0.4"));
   for (const char* lines :
        {"# TYPE llamacpp:prompt_tokens_total counter\nllamacpp:prompt_tokens_total 1234567890\n",
         "\nllamacpp:prompt_tokens_seconds 617283945\n", "\nllamacpp:predicted_tokens_seconds 0\n",
-        "gauge\nllamacpp:requests_deferred 3\n", "\nhearth_reused_tokens_total 7\n"}) {
+        "gauge\nllamacpp:requests_deferred 3\n", "\nhearth_reused_tokens_total 7\n",
+        "\nllamacpp:spec_decode_num_drafts_total 5\n",
+        "\nllamacpp:spec_decode_num_draft_tokens_total 20\n",
+        "\nllamacpp:spec_decode_num_accepted_tokens_total 12\n"}) {
     EXPECT_THAT(page.body, HasSubstr(lines));
   }
 }

@@ -29,7 +29,8 @@ TEST_F(ChatCompletions, AnswersWhole) {
                "prompt_tokens_details":{"cached_tokens":5},
                "completion_tokens_details":{"reasoning_tokens":0}},
       "timings":{"cache_n":5, "prompt_n":16, "prompt_ms":250, "prompt_per_second":64,
-                 "predicted_n":7, "predicted_ms":500, "predicted_per_second":12}})"));
+                 "predicted_n":7, "predicted_ms":500, "predicted_per_second":12,
+                 "draft_n":9, "draft_n_accepted":4}})"));
   EXPECT_EQ(job().prompt, "<|im_start|>user\nHi<|im_end|>\n<|im_start|>assistant\n");
 }
 

@@ -1,0 +1,57 @@
+#include "cli/drafts.h"
+
+#include "base/file.h"
+#include "base/strings.h"
+#include "cli/console.h"
+#include "models/draft_block.h"
+#include "models/draft_file.h"
+
+namespace hearth::cli {
+
+void DraftArguments::declare(Arguments& arguments) {
+  const auto store = [this](const std::string& text) {
+    const std::string word = lowercase_ascii(text);
+    is_on = word != "off";
+    file.reset();
+    if (word == "auto" || word == "off") return;
+    if (std::error_code absent; !fs::is_regular_file(text, absent)) {
+      throw UsageError(
+          fmt::format("--draft takes auto, off or a draft head's file, not '{}'", printable(text)));
+    }
+    file = text;
+  };
+  arguments.parsed("--draft", "NAME", store,
+                   "Whether to guess tokens ahead, which changes only the speed: auto, off, or "
+                   "the GGUF file of the model's draft head (default: auto)");
+}
+
+ModelChoice DraftArguments::choice_for(std::shared_ptr<const Model> plain) const {
+  ModelChoice choice{std::move(plain), nullptr, file.has_value()};
+  const Checkpoint& checkpoint = choice.plain->checkpoint;
+  const auto include = [&](Checkpoint with_head) {
+    choice.with_head = std::make_shared<const Model>(std::move(with_head), Model::Head::Included);
+  };
+  if (!is_on) return choice;
+  try {
+    if (!file && has_draft_head(checkpoint)) {
+      include(checkpoint);
+    } else if (const auto path = file ? file : find_draft_file(checkpoint)) {
+      include(with_draft_head(checkpoint, *path));
+      if (!file) report(fmt::format("the draft head is {}", path->string()));
+    }
+  } catch (const Error& error) {
+    if (file) throw;
+    report(fmt::format("the draft head is left out: {}", error.what()));
+  }
+  return choice;
+}
+
+Speculator::Make DraftArguments::speculator() const {
+  return is_on ? Speculator::open : Speculator::Make{};
+}
+
+std::string drafts_in_words(const DraftCounts& drafts) {
+  return fmt::format("{} of {} drafted tokens were right", drafts.accepted, drafts.tokens);
+}
+
+}  // namespace hearth::cli

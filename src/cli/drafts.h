@@ -1,0 +1,29 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+
+#include "cli/command.h"
+#include "engine/speculation/head_plan.h"
+#include "engine/speculation/speculator.h"
+
+namespace hearth::cli {
+
+/// What --draft says.
+struct DraftArguments {
+  bool is_on = true;
+  std::optional<std::filesystem::path> file;
+
+  void declare(Arguments& arguments);
+
+  /// A head that was not asked for by name is only noted if it cannot be used.
+  ModelChoice choice_for(std::shared_ptr<const Model> plain) const;
+  /// Empty if drafts are off.
+  Speculator::Make speculator() const;
+};
+
+/// Such as "412 of 450 drafted tokens were right".
+std::string drafts_in_words(const DraftCounts& drafts);
+
+}  // namespace hearth::cli
