@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <numeric>
 
@@ -94,7 +95,7 @@ class AttentionStage {
         padded_(round_up(size_, lanes)),
         group_(op.out.width / size_ / op.cache.shape.heads),
         decoding_(op.q.count <= max_decoding_rows),
-        task_rows_(decoding_ ? 1 : std::max(1, queries_per_task / group_)) {
+        task_rows_(decoding_ ? op.q.count : std::max(1, queries_per_task / group_)) {
     const int queries = task_rows_ * group_;
     context.reserve_for_each_thread<float>(&ThreadScratch::operand,
                                            static_cast<size_t>(queries) * padded_);
@@ -169,7 +170,8 @@ class AttentionStage {
                              .ranges = ranges,
                              .values = sums.values,
                              .largest = sums.largest,
-                             .totals = sums.totals});
+                             .totals = sums.totals,
+                             .keeps_rows_apart = decoding_});
     return sums;
   }
 
@@ -205,8 +207,7 @@ class AttentionStage {
       const int head = task / blocks;
       const int end = std::min(op_.q.count, (task % blocks + 1) * task_rows_);
       for (int row = task % blocks * task_rows_, rows = 0; row < end; row += rows) {
-        for (rows = 1; row + rows < end && place(row + rows).page_table == place(row).page_table;)
-          ++rows;
+        rows = run_length(row, end);
         const Sums sums = attend(worker, {row, rows, head * group_, group_}, {0, INT32_MAX},
                                  context_.of(worker).tiles.data<float>());
         for (int i = 0; i < rows * group_; ++i) {
@@ -221,48 +222,72 @@ class AttentionStage {
     return (visible(row).end - 1) / part_tokens + 1 - first_part(row);
   }
 
-  /// The most parts that a row can see.
+  /// The most parts that a decoding step's rows of one sequence can see.
   int max_parts() const {
     const int64_t all = divide_up<int64_t>(op_.paging.max_length, part_tokens);
-    const int64_t seen = int64_t{op_.window} * (op_.causal ? 1 : 2);
-    return static_cast<int>(seen > 0 ? std::min(all, divide_up(seen, part_tokens) + 1) : all);
+    const int64_t seen = int64_t{op_.window} * (op_.causal ? 1 : 2) + op_.q.count - 1;
+    return static_cast<int>(op_.window > 0 ? std::min(all, divide_up(seen, part_tokens) + 1) : all);
+  }
+
+  /// How many rows from this one on are of its sequence.
+  int run_length(int row, int end) const {
+    int rows = 1;
+    while (row + rows < end && place(row + rows).page_table == place(row).page_table) ++rows;
+    return rows;
   }
 
   /// How many query heads a decoding task takes: all that share a K/V head, so that they read it
-  /// once, unless that would leave threads idle. A head's sums are the same either way.
-  int heads_per_task(int whole_tasks, int threads) const {
-    int slices = std::clamp(threads / whole_tasks, 1, group_);
+  /// once, unless that would leave too few tasks. A head's sums are the same either way.
+  int heads_per_task(int whole_tasks, int wanted_tasks) const {
+    int slices = std::clamp(wanted_tasks / whole_tasks, 1, group_);
     while (group_ % slices != 0) --slices;
     return group_ / slices;
   }
 
+  // A task is one part of a sequence's keys, for some heads of all its rows. So a draft's rows read
+  // the keys once between them.
   void decode(Worker& worker) const {
+    std::array<int, max_decoding_rows + 1> starts{};  // of each sequence's rows
+    int runs = 0;
     int parts = 1;
-    for (int row = 0; row < op_.q.count; ++row) parts = std::max(parts, part_count(row));
-    const int heads = heads_per_task(op_.q.count * op_.cache.shape.heads * parts, worker.threads());
+    for (; starts[runs] < op_.q.count; ++runs) {
+      const int first = starts[runs], last = first + run_length(first, op_.q.count) - 1;
+      parts = std::max(parts, first_part(last) + part_count(last) - first_part(first));
+      starts[runs + 1] = last + 1;
+    }
+    const int heads =
+        heads_per_task(runs * op_.cache.shape.heads * parts, worker.threads() * op_.q.count / runs);
 
-    // A unit is some heads of one row.
-    const int row_units = op_.out.width / size_ / heads;
-    const int units = op_.q.count * row_units;
-    const auto memory = [&](int64_t unit, int part) {
-      return context_.intermediate.data<float>() + (unit * parts + part) * sums_floats(heads);
+    // A unit is some heads of one sequence's rows.
+    const int run_units = op_.out.width / size_ / heads;
+    const auto queries_of = [&](int unit) {
+      const int run = unit / run_units;
+      return Queries{starts[run], starts[run + 1] - starts[run], unit % run_units * heads, heads};
     };
-    const auto finish_head = [&](int unit, int i) {
-      const int row = unit / row_units;
-      finish(row, unit % row_units * heads + i, i, part_count(row),
-             [&](int part) { return sums_at(memory(unit, part), heads); });
+    const auto memory = [&](const Queries& unit, int part) {
+      const int64_t before =
+          int64_t{unit.first_row} * run_units + unit.first_head / heads * unit.rows;
+      return context_.intermediate.data<float>() +
+             (before * parts + int64_t{part} * unit.rows) * sums_floats(heads);
     };
-    worker.share(units * parts, [&](int task) {
-      const int unit = task / parts;
-      const int part = task % parts;
-      const int row = unit / row_units;
-      if (part >= part_count(row)) return;
-      const int begin = (first_part(row) + part) * part_tokens;
-      attend(worker, {row, 1, unit % row_units * heads, heads}, {begin, begin + part_tokens},
-             memory(unit, part));
-      for (int i = 0; parts == 1 && i < heads; ++i) finish_head(unit, i);
+    const auto finish_head = [&](const Queries& unit, int head) {
+      for (int i = 0; i < unit.rows; ++i) {
+        const int row = unit.first_row + i, skipped = first_part(row) - first_part(unit.first_row);
+        finish(row, unit.first_head + head, i * heads + head, part_count(row), [&](int part) {
+          return sums_at(memory(unit, skipped + part), static_cast<size_t>(unit.rows) * heads);
+        });
+      }
+    };
+    worker.share(runs * run_units * parts, [&](int task) {
+      const Queries unit = queries_of(task / parts);
+      const int begin = (first_part(unit.first_row) + task % parts) * part_tokens;
+      if (begin >= visible(unit.first_row + unit.rows - 1).end) return;
+      attend(worker, unit, {begin, begin + part_tokens}, memory(unit, task % parts));
+      for (int head = 0; parts == 1 && head < heads; ++head) finish_head(unit, head);
     });
-    if (parts > 1) worker.share(units * heads, [&](int i) { finish_head(i / heads, i % heads); });
+    if (parts == 1) return;
+    worker.share(runs * run_units * heads,
+                 [&](int i) { finish_head(queries_of(i / heads), i % heads); });
   }
 
   Context& context_;

@@ -108,6 +108,8 @@ struct AttentionTask {
   float* values;   // [count][size]: the sum of exp(score - largest) * value
   float* largest;  // [count]
   float* totals;   // [count][lanes]: the sum of exp(score - largest), spread over the lanes
+  /// No query meets a value that only others see. Its weight would be 0, but it may be NaN.
+  bool keeps_rows_apart = false;
 };
 
 struct DeltaGates {

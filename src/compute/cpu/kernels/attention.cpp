@@ -168,10 +168,14 @@ void attend_pages(const AttentionTask& task) {
     const HeadPage<Type> next =
         start + page_tokens < end ? page_of<Type>(task.head, start + page_tokens) : page;
     if constexpr (has_scales<Type>) prefetch(next.key_scales, 0, 2 * page_tokens * sizeof(float));
-    for (int query = 0; query < task.count; query += height) {
-      const int rows = min(height, task.count - query);
-      const KeyRange seen{max(task.ranges[query].begin - start, 0),
-                          min(task.ranges[query + rows - 1].end - start, page_tokens)};
+    const auto begin_of = [&](int query) { return max(task.ranges[query].begin - start, 0); };
+    const auto end_of = [&](int query) { return min(task.ranges[query].end - start, page_tokens); };
+    for (int query = 0, rows = 0; query < task.count; query += rows) {
+      rows = min(height, task.count - query);
+      while (task.keeps_rows_apart && (begin_of(query + rows - 1) != begin_of(query) ||
+                                       end_of(query + rows - 1) != end_of(query)))
+        --rows;
+      const KeyRange seen{begin_of(query), end_of(query + rows - 1)};
       if (seen.begin >= seen.end) continue;
       attend_tile<Type>(task, {page, start, static_cast<size_t>(next.keys - page.keys)}, query,
                         rows, seen);
