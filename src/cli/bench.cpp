@@ -21,8 +21,9 @@ class Bench final : public Command {
                       "Tokens to decode; 0 skips it (default: 128)");
     arguments.integer("-d,--depth", depth_, 0, most, "Tokens already in the context (default: 0)");
     arguments.integer("-r,--repeat", repeats_, 1, 1000, "Runs to take the median of (default: 5)");
-    arguments.integer("--verify", verified_, 2, max_decoding_rows,
-                      "Also time steps that verify this many drafted tokens at once");
+    arguments.integer(
+        "--verify", verified_, 2, max_decoding_rows,
+        "Also time steps that verify this many drafted tokens at once, and the draft head");
     arguments.flag("--json", json_, "Print one JSON object");
     model_.declare_options(arguments);
     arguments.footer(
@@ -52,6 +53,7 @@ class Bench final : public Command {
       fail("{} has only {} positions, but this run needs {}; lower --depth, -p or -n",
            opened.model().checkpoint.path.string(), manifest.context, options.context());
     }
+    if (options.verified_rows > 0) opened.with_draft_head();
     const Results results = measure(opened, options);
     json_ ? print_json(options, results) : print_table(options, results);
   }
@@ -101,6 +103,7 @@ class Bench final : public Command {
       result.add("verified_tokens", options.verified_rows);
       result.add("verify_ms", results.verify_ms()).add("verify_ratio", results.verify_ratio());
     }
+    if (rates.guessing > 0) result.add("guess_ms", 1000 / rates.guessing);
     if (rates.prompt_traffic.needed() > 0) {
       result.add("prefill_experts",
                  traffic_as_json(rates.prompt_traffic, options.timed(options.prompt_tokens)));
@@ -143,6 +146,9 @@ class Bench final : public Command {
       print(fmt::format("verify   {:9.2f} ms        for {} tokens, {:.2f} times the time of one\n",
                         results.verify_ms(), options.verified_rows, results.verify_ratio()));
     }
+    if (rates.guessing > 0)
+      print(fmt::format("guess    {:9.2f} ms        for a token from the draft head\n",
+                        1000 / rates.guessing));
     print(fmt::format("loading  {:9.2f} s         {:.1f} GB/s\n", loading.seconds,
                       results.load_rate() / 1e9));
     print(fmt::format("memory   {:>12} at its peak\n", format_bytes(peak_memory)));

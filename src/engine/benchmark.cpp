@@ -47,6 +47,16 @@ class Runner {
     }
   }
 
+  void guess(std::span<const Token> tokens) {
+    for (const Token& token : tokens) {
+      quiet_.throw_if_cancelled();
+      const Input input{*sequence_, {&token, 1}};
+      engine_.predict({&input, 1});
+      engine_.wait();
+      Engine::end_predictions({&input, 1});
+    }
+  }
+
   double median_rate(void (Runner::*work)(std::span<const Token>), int count, int warm_up_count,
                      tiers::Traffic& traffic) {
     if (count == 0) return 0;
@@ -157,6 +167,8 @@ MeasuredRates benchmark(Engine& engine, const BenchmarkOptions& options, Progres
     tiers::Traffic traffic;
     const int tokens = options.decoded_tokens / rows * rows;
     rates.verifying = runner.median_rate(&Runner::verify, tokens, 2 * rows, traffic) / rows;
+    if (engine.model().manifest.draft)
+      rates.guessing = runner.median_rate(&Runner::guess, tokens, 2, traffic);
   }
   return rates;
 }

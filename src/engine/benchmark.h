@@ -25,6 +25,7 @@ struct Rates {
 struct MeasuredRates : Rates {
   tiers::Traffic prompt_traffic, decoding_traffic;  // of all the repeats
   double verifying = 0;                             // steps a second
+  double guessing = 0;  // rounds of the draft head a second, if steps are verified
 };
 
 /// The median over the repeats, after a warm-up, on random tokens and without sampling.

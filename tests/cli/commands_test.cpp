@@ -177,6 +177,9 @@ TEST_F(Commands, BenchSetsAVerifyingStepBesideOneToken) {
   const auto number = [&](const char* key) { return result.number(key, 1e-9, 1e12); };
   const double ratio = number("verify_ms") / 1000 * number("decode_tok_s");
   EXPECT_NEAR(number("verify_ratio"), ratio, 1e-9 * ratio);
+  EXPECT_GT(number("guess_ms"), 0);
+  EXPECT_FALSE(json_of({"bench", hybrid, "-p", "0", "-n", "4", "--verify", "4", "--draft", "off"})
+                   .contains("guess_ms"));
   EXPECT_THAT(output_of({"bench", hybrid, "-p", "0", "-n", "8", "--verify", "8"}),
               testing::ContainsRegex("\nverify .* ms +for 8 tokens, .* times the time of one\n"));
   EXPECT_FALSE(json_of({"bench", hybrid, "-p", "0", "-n", "2"}).contains("verify_ms"));
