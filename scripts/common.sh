@@ -56,6 +56,17 @@ install_python_packages() {
   cp "$2" "$1/requirements.txt"
 }
 
+# Usage: install_conda_packages FOLDER LIST_FILE
+install_conda_packages() {
+  cmp --silent "$2" "$1/packages.txt" && return
+  have micromamba || die "micromamba is missing; it installs the programs of $2"
+  say "Installing the programs of $2 into $1"
+  rm -rf "$1"
+  quietly micromamba create --yes --prefix "$1" --channel conda-forge --file "$2" ||
+    die "cannot install $2"
+  cp "$2" "$1/packages.txt"
+}
+
 # Runs a command, and shows its output only if it fails.
 quietly() {
   local output

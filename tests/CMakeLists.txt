@@ -30,6 +30,10 @@ if(NOT HEARTH_COMPUTE_ONLY)
   add_dependencies(test_cli hearth)
   target_compile_definitions(test_cli PRIVATE HEARTH_PROGRAM="$<TARGET_FILE:hearth>")
 
+  # For the page's tests, which are in Python.
+  add_executable(write_tiny_model web/write_model.cpp)
+  target_link_libraries(write_tiny_model PRIVATE hearth_text test_support)
+
   # For ThreadSanitizer: the tests of the tiers, the scheduler and HTTP, without all the rest.
   file(GLOB threaded_sources CONFIGURE_DEPENDS tiers/disk_*.cpp engine/scheduling/*.cpp
        server/http/*.cpp)
