@@ -51,6 +51,10 @@ std::optional<double> number_after(std::string_view word, const fs::path& file) 
   return std::strtod(text.c_str() + at + 1 + word.size(), nullptr);
 }
 
+uint64_t bytes_in_status(std::string_view word, const fs::path& root) {
+  return static_cast<uint64_t>(1024 * number_after(word, root / "proc/self/status").value_or(0));
+}
+
 double memory_limit(const fs::path& group) {
   return std::min(limit_in(read_or_empty(group / "memory.max")),
                   limit_in(read_or_empty(group / "memory.limit_in_bytes")));
@@ -153,8 +157,11 @@ uint64_t available_memory(const fs::path& root) {
 }
 
 uint64_t resident_memory(const fs::path& root) {
-  return static_cast<uint64_t>(1024 *
-                               number_after("VmRSS:", root / "proc/self/status").value_or(0));
+  return bytes_in_status("VmRSS:", root);
+}
+
+uint64_t private_memory(const fs::path& root) {
+  return bytes_in_status("RssAnon:", root);
 }
 
 const Processor& processor() {

@@ -20,6 +20,9 @@ uint64_t available_memory(const std::filesystem::path& root = "/");
 /// What this process holds now, mapped files included.
 uint64_t resident_memory(const std::filesystem::path& root = "/");
 
+/// The same without those files, whose pages count as available already.
+uint64_t private_memory(const std::filesystem::path& root = "/");
+
 struct Processor {
   std::string name;
   bool is_amd = false;
