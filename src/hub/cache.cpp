@@ -21,9 +21,7 @@ std::string folder_prefix(RepoKind kind) {
 
 void write_small_file(const fs::path& path, std::string_view content) {
   make_folder(path.parent_path());
-  AtomicFile file(path);
-  file.write(content);
-  file.commit();
+  replace_file(path, content);
 }
 
 }  // namespace

@@ -47,9 +47,7 @@ std::vector<std::string> list_data_set(const HubName& name, Progress& progress,
   }
   std::ranges::sort(paths);
   make_folder(kept.parent_path());
-  AtomicFile file(kept);
-  file.write(join(paths, "\n"));
-  file.commit();
+  replace_file(kept, join(paths, "\n"));
   return paths;
 }
 

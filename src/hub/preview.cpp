@@ -58,9 +58,7 @@ void preview(const Plan& plan, RemoteRepo& remote, Http& http, const fs::path& f
     } else if (extension == ".safetensors") {
       fetch_header(file, path, has_whole_safetensors_header, remote, http);
     } else {
-      AtomicFile document(path);
-      document.write(remote.read(file.path));
-      document.commit();
+      replace_file(path, remote.read(file.path));
     }
   }
 }
