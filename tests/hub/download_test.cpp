@@ -23,20 +23,20 @@ class Download : public HubTest {
   /// The Range of each request to the storage host, or "" for none.
   std::vector<std::string> ranges() const {
     std::vector<std::string> result;
-    for (HttpRequest& request : mock.storage.requests()) result.push_back(request.headers["range"]);
+    for (MockRequest& request : mock.storage.requests()) result.push_back(request.headers["range"]);
     return result;
   }
 
   void leave_partial(const std::string& content) { home.write(partial, content); }
 
-  void refuse_listing(const HttpReply& refusal) {
-    mock.hub_fault = [refusal](const HttpRequest& request, HttpReply& reply) {
+  void refuse_listing(const MockReply& refusal) {
+    mock.hub_fault = [refusal](const MockRequest& request, MockReply& reply) {
       if (request.target.starts_with("/api/")) reply = refusal;
     };
   }
 
   void replace_header(const std::string& name, const std::string& value) {
-    mock.hub_fault = [=](const HttpRequest&, HttpReply& reply) {
+    mock.hub_fault = [=](const MockRequest&, MockReply& reply) {
       if (reply.headers.contains(name)) reply.headers[name] = value;
     };
   }
@@ -140,7 +140,7 @@ TEST_F(Download, FetchesASingleShardAndNoOtherCopyOfTheWeights) {
 }
 
 TEST_F(Download, StaysAtOneCommitWhileTheBranchMoves) {
-  mock.hub_fault = [&](const HttpRequest&, HttpReply&) {
+  mock.hub_fault = [&](const MockRequest&, MockReply&) {
     mock.publish({{"model.safetensors", weights("newer")}});
   };
   expect_weights(resolve("owner/model"));
@@ -166,11 +166,11 @@ TEST_F(Download, CompletesAnotherProgramsSnapshotAtItsOwnCommit) {
     EXPECT_EQ(resolve("owner/model"), folder);
     EXPECT_EQ(mock.hub.requests().size(), requests);
   }
-  mock.hub_fault = [](const HttpRequest&, HttpReply& reply) { reply = {503}; };
+  mock.hub_fault = [](const MockRequest&, MockReply& reply) { reply = {503}; };
   EXPECT_EQ(resolve("owner/model"), folder);
   EXPECT_EQ(mock.hub.requests().size(), requests + 1);
 
-  mock.hub_fault = [](const HttpRequest&, HttpReply&) {};
+  mock.hub_fault = [](const MockRequest&, MockReply&) {};
   EXPECT_EQ(resolve("owner/model"), folder);
   EXPECT_TRUE(fs::exists(folder / "tokenizer_config.json"));
 }
@@ -186,18 +186,18 @@ TEST_F(Download, BelievesTheListingThatHuggingfaceHubCached) {
 
 TEST_F(Download, ResumesAfterEveryCutWhileItGetsFurther) {
   patience.retries = 1;
-  mock.storage_fault = [](const HttpRequest&, HttpReply& reply) { reply.cut_after = 15'000; };
+  mock.storage_fault = [](const MockRequest&, MockReply& reply) { reply.cut_after = 15'000; };
   expect_weights(resolve("owner/model"));
   EXPECT_THAT(ranges(), ElementsAre("", "bytes=15000-", "bytes=30000-", "bytes=45000-"));
 }
 
 TEST_F(Download, StartsAgainWhenTheRangeIsIgnoredOrWrong) {
-  const std::vector<HttpReply> replies{
+  const std::vector<MockReply> replies{
       {200, {}, weights("w")}, {206, {{"Content-Range", "bytes 7-49999/50000"}}, "wrong"}, {416}};
-  for (const HttpReply& answer : replies) {
+  for (const MockReply& answer : replies) {
     fs::remove_all(repo);
     leave_partial(weights("w", 20'000));
-    mock.storage_fault = [&](const HttpRequest& request, HttpReply& reply) {
+    mock.storage_fault = [&](const MockRequest& request, MockReply& reply) {
       if (request.headers.contains("range")) reply = answer;
     };
     expect_weights(resolve("owner/model"));
@@ -205,7 +205,7 @@ TEST_F(Download, StartsAgainWhenTheRangeIsIgnoredOrWrong) {
 }
 
 TEST_F(Download, GivesUpOnAServerThatNeverGetsFurther) {
-  mock.storage_fault = [](const HttpRequest&, HttpReply& reply) {
+  mock.storage_fault = [](const MockRequest&, MockReply& reply) {
     reply = {.body = weights("w"), .cut_after = 100};
   };
   EXPECT_ERROR(resolve("owner/model"), "lost the connection");
@@ -224,7 +224,7 @@ TEST_F(Download, UsesAWholePartialFileAndDropsAnOverlongOne) {
 
 TEST_F(Download, RetriesAfterSilence) {
   patience.silence = 200ms;
-  mock.storage_fault = [](const HttpRequest& request, HttpReply& reply) {
+  mock.storage_fault = [](const MockRequest& request, MockReply& reply) {
     if (request.headers.contains("range")) return;
     reply.cut_after = 1000;
     reply.stall = true;
@@ -238,12 +238,12 @@ TEST_F(Download, DeletesWhatFailsItsChecksum) {
   EXPECT_ERROR(resolve("owner/model"), "model.safetensors of owner/model does not match");
   EXPECT_FALSE(fs::exists(partial));
 
-  mock.storage_fault = [](const HttpRequest&, HttpReply& reply) { reply.body += "more"; };
+  mock.storage_fault = [](const MockRequest&, MockReply& reply) { reply.body += "more"; };
   EXPECT_ERROR(resolve("owner/model"), "longer than announced");
   EXPECT_FALSE(fs::exists(partial));
 
   fs::remove_all(repo);
-  mock.hub_fault = [](const HttpRequest&, HttpReply& reply) {
+  mock.hub_fault = [](const MockRequest&, MockReply& reply) {
     if (reply.body == "hello\n") reply.body = "jello\n";
   };
   EXPECT_ERROR(resolve("owner/model"), "tokenizer.json of owner/model does not match");
@@ -257,7 +257,7 @@ TEST_F(Download, TakesTheChecksumFromTheListingIfTheEtagIsNone) {
 
 TEST_F(Download, RetriesABusyHub) {
   std::vector<int> statuses{429, 503, 500, 408, 502};
-  mock.hub_fault = [&](const HttpRequest&, HttpReply& reply) {
+  mock.hub_fault = [&](const MockRequest&, MockReply& reply) {
     if (statuses.empty()) return;
     reply = {statuses.back()};
     statuses.pop_back();
@@ -268,8 +268,8 @@ TEST_F(Download, RetriesABusyHub) {
 }
 
 TEST_F(Download, WaitsAsLongAsTheHubAsksWithinReason) {
-  HttpReply busy{429, {{"RateLimit", R"("api";r=0;t=55)"}}};
-  mock.hub_fault = [&](const HttpRequest&, HttpReply& reply) { reply = busy; };
+  MockReply busy{429, {{"RateLimit", R"("api";r=0;t=55)"}}};
+  mock.hub_fault = [&](const MockRequest&, MockReply& reply) { reply = busy; };
   progress.should_stop = [&] { return !progress.notes.empty(); };
   EXPECT_THROW(resolve("owner/model"), Cancelled);
   EXPECT_THAT(progress.notes, HasSubstr("trying again in 56 s"));
@@ -280,7 +280,7 @@ TEST_F(Download, WaitsAsLongAsTheHubAsksWithinReason) {
 }
 
 TEST_F(Download, CancellingLeavesNothingThatLooksFinished) {
-  mock.storage_fault = [](const HttpRequest&, HttpReply& reply) {
+  mock.storage_fault = [](const MockRequest&, MockReply& reply) {
     reply.cut_after = 30'000;
     reply.stall = true;
   };
@@ -303,7 +303,7 @@ TEST_F(Download, TwoAtOnceFetchEachFileOnce) {
   second.on_note = [&](std::string_view line) { second_waits = line.starts_with("waiting"); };
   std::thread other;
   fs::path other_folder;
-  mock.storage_fault = [&](const HttpRequest&, HttpReply&) {
+  mock.storage_fault = [&](const MockRequest&, MockReply&) {
     if (other.joinable()) return;
     other = std::thread([&] { other_folder = hub::pull("owner/model", second, patience); });
     for (int i = 0; i < 5000 && !second_waits; ++i) std::this_thread::sleep_for(1ms);
@@ -352,7 +352,7 @@ TEST_F(Download, KeepsWhatWasWrittenWhenTheDiskRefusesMore) {
 TEST_F(Download, SendsTheTokenOnlyToTheHub) {
   home.write(".cache/huggingface/token", "\xEF\xBB\xBFhf_from_file\r\n");
   resolve("owner/model");
-  for (HttpRequest& request : mock.hub.requests()) {
+  for (MockRequest& request : mock.hub.requests()) {
     EXPECT_EQ(request.headers["authorization"], "Bearer hf_from_file");
   }
   EXPECT_FALSE(mock.storage.requests().at(0).headers.contains("authorization"));
@@ -367,7 +367,7 @@ TEST_F(Download, SendsTheTokenOnlyToTheHub) {
 }
 
 TEST_F(Download, FollowsARenamedRepositoryButNotForever) {
-  mock.hub_fault = [](const HttpRequest& request, HttpReply& reply) {
+  mock.hub_fault = [](const MockRequest& request, MockReply& reply) {
     if (request.target.starts_with("/older/")) {
       reply = {307, {{"Location", "/owner/" + request.target.substr(7)}}, "moved"};
     }
@@ -378,7 +378,7 @@ TEST_F(Download, FollowsARenamedRepositoryButNotForever) {
 }
 
 TEST_F(Download, GoesThroughAProxy) {
-  const MockServer proxy([&](HttpRequest request) {
+  const MockServer proxy([&](MockRequest request) {
     const bool to_hub = request.target.starts_with(mock.hub.url() + "/");
     request.target.erase(0, (to_hub ? mock.hub : mock.storage).url().size());
     return to_hub ? mock.answer_as_hub(request) : mock.answer_as_storage(request);
@@ -398,13 +398,13 @@ TEST_F(Download, HonoursTheCacheVariables) {
 
 TEST_F(Download, ExplainsARefusal) {
   EXPECT_ERROR(resolve("owner/modle"), "check the spelling, or if it is private, set HF_TOKEN");
-  mock.hub_fault = [](const HttpRequest&, HttpReply& reply) {
+  mock.hub_fault = [](const MockRequest&, MockReply& reply) {
     reply = {401, {{"X-Error-Code", "GatedRepo"}}};
   };
   EXPECT_ERROR(resolve("owner/model"), "owner/model is gated; ask for access");
-  mock.hub_fault = [](const HttpRequest&, HttpReply& reply) { reply = {404}; };
+  mock.hub_fault = [](const MockRequest&, MockReply& reply) { reply = {404}; };
   EXPECT_ERROR(resolve("owner/model"), "owner/model was not found");
-  mock.hub_fault = [](const HttpRequest&, HttpReply& reply) { reply = {.body = "<html>Log in"}; };
+  mock.hub_fault = [](const MockRequest&, MockReply& reply) { reply = {.body = "<html>Log in"}; };
   EXPECT_ERROR(resolve("owner/model"), "names no commit");
   EXPECT_FALSE(fs::exists(cache));
 }
@@ -413,7 +413,7 @@ TEST_F(Download, ExplainsABadConnection) {
   {
     const ScopedEnv endpoint("HF_ENDPOINT", "https" + mock.hub.url().substr(4));
     EXPECT_ERROR(resolve("owner/model"), "cannot set up TLS with 127.0.0.1");
-    const MockServer proxy([](const HttpRequest&) { return HttpReply{407}; });
+    const MockServer proxy([](const MockRequest&) { return MockReply{407}; });
     const ScopedEnv variable("https_proxy", proxy.url());
     EXPECT_ERROR(resolve("owner/model"), "the proxy refuses");
   }
@@ -431,12 +431,12 @@ TEST_F(Download, ExplainsABadConnection) {
 TEST_F(Download, RefusesNamesThatWouldLeaveTheCache) {
   replace_header("X-Repo-Commit", "../../../outside");
   EXPECT_ERROR(resolve("owner/model"), "wrong commit");
-  mock.hub_fault = [](const HttpRequest& request, HttpReply& reply) {
+  mock.hub_fault = [](const MockRequest& request, MockReply& reply) {
     reply.headers["X-Linked-Etag"] = "../../../outside";
     if (request.target.starts_with("/api/")) reply = {404};
   };
   EXPECT_ERROR(resolve("owner/model"), "no valid size and etag");
-  mock.hub_fault = [](const HttpRequest&, HttpReply&) {};
+  mock.hub_fault = [](const MockRequest&, MockReply&) {};
   publish_shards("../../../outside.safetensors");
   EXPECT_ERROR(resolve("owner/model"), "cannot be a shard");
   EXPECT_THAT(hub::files_under(home.path()), IsEmpty());
@@ -504,7 +504,7 @@ TEST_F(Download, FetchesEveryPartOfASplitGguf) {
 }
 
 TEST_F(Download, WorksWithoutTheListing) {
-  for (const HttpReply& refusal : std::vector<HttpReply>{{403}, {503}, {.body = "<html>"}}) {
+  for (const MockReply& refusal : std::vector<MockReply>{{403}, {503}, {.body = "<html>"}}) {
     fs::remove_all(repo);
     refuse_listing(refusal);
     mock.publish(folder_model);

@@ -85,7 +85,7 @@ TEST_F(SeparateHeads, AreNotFetchedWhereTheyWouldNotBeUsed) {
 TEST_F(SeparateHeads, ThatFailAreOnlyNotedAndComeWithTheNextPull) {
   const std::string commit =
       mock.publish({{"m-Q4_0.gguf", gguf("a")}, {"mtp-m-Q4_0.gguf", weights("4")}});
-  mock.hub_fault = [](const HttpRequest& request, HttpReply& reply) {
+  mock.hub_fault = [](const MockRequest& request, MockReply& reply) {
     if (request.target.ends_with("mtp-m-Q4_0.gguf")) reply = {503};
   };
   const fs::path model = resolve("owner/model");
@@ -94,7 +94,7 @@ TEST_F(SeparateHeads, ThatFailAreOnlyNotedAndComeWithTheNextPull) {
   EXPECT_EQ(resolve("owner/model"), model);
   EXPECT_EQ(mock.hub.requests().size(), requests);
 
-  mock.hub_fault = [](const HttpRequest& request, HttpReply& reply) {
+  mock.hub_fault = [](const MockRequest& request, MockReply& reply) {
     if (request.target.starts_with("/api/")) reply = {403};  // so that its name must be guessed
   };
   pull("owner/model:m-Q4_0.gguf");

@@ -26,7 +26,7 @@ bool is_large(const std::string& path) {
   return path.ends_with(".gguf") || path.ends_with(".safetensors");
 }
 
-HttpReply content_reply(const HttpRequest& request, const std::string& content) {
+MockReply content_reply(const MockRequest& request, const std::string& content) {
   const auto range = request.headers.find("range");
   if (range == request.headers.end()) return {.body = content};
   const size_t first = std::stoul(range->second.substr(std::string_view("bytes=").size()));
@@ -48,13 +48,13 @@ std::string git_sha1(const std::string& content) {
 }
 
 MockHub::MockHub()
-    : hub([this](const HttpRequest& request) {
-        HttpReply reply = answer_as_hub(request);
+    : hub([this](const MockRequest& request) {
+        MockReply reply = answer_as_hub(request);
         hub_fault(request, reply);
         return reply;
       }),
-      storage([this](const HttpRequest& request) {
-        HttpReply reply = answer_as_storage(request);
+      storage([this](const MockRequest& request) {
+        MockReply reply = answer_as_storage(request);
         storage_fault(request, reply);
         return reply;
       }) {}
@@ -67,7 +67,7 @@ std::string MockHub::publish(const Files& files, const std::string& branch) {
 }
 
 // /owner/model/resolve/REVISION/PATH, or /api/models/owner/model/tree/REVISION?QUERY
-HttpReply MockHub::answer_as_hub(const HttpRequest& request) const {
+MockReply MockHub::answer_as_hub(const MockRequest& request) const {
   const bool is_listing = request.target.starts_with("/api/models/");
   const std::string route = request.target.substr(0, request.target.find('?'));
   const std::vector<std::string> all = hub::split(route, '/');
@@ -77,7 +77,7 @@ HttpReply MockHub::answer_as_hub(const HttpRequest& request) const {
   const std::string& commit = branches_.at(parts[3]);
   if (is_listing) return listing(commits_.at(commit), request.target);
 
-  HttpReply reply{404, {{"X-Error-Code", "EntryNotFound"}}};
+  MockReply reply{404, {{"X-Error-Code", "EntryNotFound"}}};
   for (const auto& [path, content] : commits_.at(commit)) {
     if (hub::percent_encode(path) != join(parts.subspan(4), "/")) continue;
     if (is_large(path)) {
@@ -95,11 +95,11 @@ HttpReply MockHub::answer_as_hub(const HttpRequest& request) const {
   return reply;
 }
 
-HttpReply MockHub::answer_as_storage(const HttpRequest& request) const {
+MockReply MockHub::answer_as_storage(const MockRequest& request) const {
   for (const auto& [commit, files] : commits_) {
     for (const auto& [path, content] : files) {
       if (request.target.substr(1, 64) != sha256(content)) continue;
-      HttpReply reply = content_reply(request, content);
+      MockReply reply = content_reply(request, content);
       reply.headers["ETag"] = "\"not-a-checksum\"";
       return reply;
     }
@@ -107,7 +107,7 @@ HttpReply MockHub::answer_as_storage(const HttpRequest& request) const {
   return {404};
 }
 
-HttpReply MockHub::listing(const Files& files, const std::string& target) const {
+MockReply MockHub::listing(const Files& files, const std::string& target) const {
   std::vector<std::string> entries;
   for (const auto& [path, content] : files) {
     const std::string lfs = fmt::format(R"("lfs":{{"oid":"{}"}},)", sha256(content));
@@ -118,7 +118,7 @@ HttpReply MockHub::listing(const Files& files, const std::string& target) const 
   const size_t cursor = target.find("&cursor=");
   const size_t first = cursor == std::string::npos ? 0 : std::stoul(target.substr(cursor + 8));
   const size_t count = std::min(page_size, entries.size() - first);
-  HttpReply reply{.body = "[" + join(std::span(entries).subspan(first, count), ",") + "]"};
+  MockReply reply{.body = "[" + join(std::span(entries).subspan(first, count), ",") + "]"};
   if (first + count < entries.size()) {
     reply.headers["Link"] = fmt::format(R"(<{}{}&cursor={}>; rel="next")", hub.url(),
                                         target.substr(0, cursor), first + count);

@@ -17,21 +17,21 @@ class MockHub {
  public:
   using Files = std::map<std::string, std::string>;
   /// May change a reply before it is sent.
-  using Fault = std::function<void(const HttpRequest&, HttpReply&)>;
+  using Fault = std::function<void(const MockRequest&, MockReply&)>;
 
   MockHub();
 
   /// Makes `files` the new head of a branch, and returns the commit.
   std::string publish(const Files& files, const std::string& branch = "main");
 
-  HttpReply answer_as_hub(const HttpRequest& request) const;
-  HttpReply answer_as_storage(const HttpRequest& request) const;
+  MockReply answer_as_hub(const MockRequest& request) const;
+  MockReply answer_as_storage(const MockRequest& request) const;
 
-  Fault hub_fault = [](const HttpRequest&, HttpReply&) {};
+  Fault hub_fault = [](const MockRequest&, MockReply&) {};
   Fault storage_fault = hub_fault;
 
  private:
-  HttpReply listing(const Files& files, const std::string& target) const;
+  MockReply listing(const Files& files, const std::string& target) const;
 
   std::map<std::string, Files> commits_;
   std::map<std::string, std::string> branches_;

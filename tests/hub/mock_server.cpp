@@ -13,7 +13,7 @@
 namespace hearth::test {
 namespace {
 
-std::optional<HttpRequest> receive(int connection) {
+std::optional<MockRequest> receive(int connection) {
   std::string text;
   while (text.find("\r\n\r\n") == std::string::npos) {
     std::array<char, 4096> buffer;
@@ -23,7 +23,7 @@ std::optional<HttpRequest> receive(int connection) {
   }
   const std::vector<std::string> lines = hub::split(text, '\n');
   const std::vector<std::string> words = hub::split(lines[0], ' ');
-  HttpRequest request{words.at(0), words.at(1)};
+  MockRequest request{words.at(0), words.at(1)};
   for (const std::string& line : std::span(lines).subspan(1)) {
     const size_t colon = line.find(':');
     if (colon == std::string::npos) continue;
@@ -32,7 +32,7 @@ std::optional<HttpRequest> receive(int connection) {
   return request;
 }
 
-void send(int connection, HttpReply reply, bool with_body) {
+void send(int connection, MockReply reply, bool with_body) {
   reply.headers.emplace("Content-Length", std::to_string(reply.body.size()));
   std::string text = fmt::format("HTTP/1.1 {} Mock\r\nConnection: close\r\n", reply.status);
   for (const auto& [name, value] : reply.headers) text += fmt::format("{}: {}\r\n", name, value);
@@ -45,7 +45,7 @@ void send(int connection, HttpReply reply, bool with_body) {
 
 }  // namespace
 
-MockServer::MockServer(std::function<HttpReply(const HttpRequest&)> handler)
+MockServer::MockServer(std::function<MockReply(const MockRequest&)> handler)
     : handler_(std::move(handler)), listener_(::socket(AF_INET, SOCK_STREAM, 0)) {
   sockaddr_in address{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
   auto* generic = reinterpret_cast<sockaddr*>(&address);
@@ -73,7 +73,7 @@ std::string MockServer::url() const {
   return fmt::format("http://127.0.0.1:{}", port_);
 }
 
-std::vector<HttpRequest> MockServer::requests() const {
+std::vector<MockRequest> MockServer::requests() const {
   const std::lock_guard lock(mutex_);
   return requests_;
 }
@@ -82,7 +82,7 @@ void MockServer::serve(int connection) {
   if (const auto request = receive(connection)) {
     std::unique_lock lock(mutex_);
     requests_.push_back(*request);
-    const HttpReply reply = handler_(*request);
+    const MockReply reply = handler_(*request);
     lock.unlock();
     send(connection, reply, request->method != "HEAD");
   }

@@ -10,7 +10,7 @@
 
 namespace hearth::test {
 
-struct HttpRequest {
+struct MockRequest {
   std::string method;
   /// The path and query, or the whole URL when sent to a proxy.
   std::string target;
@@ -18,7 +18,7 @@ struct HttpRequest {
   std::map<std::string, std::string> headers;
 };
 
-struct HttpReply {
+struct MockReply {
   int status = 200;
   /// Content-Length is the body's unless it is given here.
   std::map<std::string, std::string> headers;
@@ -33,20 +33,20 @@ struct HttpReply {
 class MockServer {
  public:
   /// Calls to `handler` never overlap.
-  explicit MockServer(std::function<HttpReply(const HttpRequest&)> handler);
+  explicit MockServer(std::function<MockReply(const MockRequest&)> handler);
   ~MockServer();
 
   std::string url() const;
-  std::vector<HttpRequest> requests() const;
+  std::vector<MockRequest> requests() const;
 
  private:
   void serve(int connection);
 
-  std::function<HttpReply(const HttpRequest&)> handler_;
+  std::function<MockReply(const MockRequest&)> handler_;
   int listener_;
   int port_ = 0;
   mutable std::mutex mutex_;
-  std::vector<HttpRequest> requests_;
+  std::vector<MockRequest> requests_;
   std::thread acceptor_;
 };
 

@@ -64,7 +64,7 @@ TEST_F(Previewing, FetchesOnlyTheHeadersOfAFolder) {
 
 TEST_F(Previewing, TriesAgainWhenTheHeaderIsCut) {
   mock.publish({{"model-Q8_0.gguf", large_gguf()}});
-  mock.storage_fault = [cuts = 2](const HttpRequest& request, HttpReply& reply) mutable {
+  mock.storage_fault = [cuts = 2](const MockRequest& request, MockReply& reply) mutable {
     if (request.method == "GET" && cuts-- > 0) reply.cut_after = 50'000;
   };
   EXPECT_EQ(read_gguf(preview("owner/model")).tensors.size(), 2);

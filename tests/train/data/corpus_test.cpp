@@ -153,9 +153,9 @@ class DataSets : public CorpusTest {
   /// Has the mock serve its one repository as this data set, and as nothing else.
   void serve(const std::string& name, const test::MockHub::Files& files) {
     mock.publish(files);
-    mock.hub_fault = [this, name](const test::HttpRequest& request, test::HttpReply& reply) {
+    mock.hub_fault = [this, name](const test::MockRequest& request, test::MockReply& reply) {
       ++requests;
-      test::HttpRequest renamed = request;
+      test::MockRequest renamed = request;
       const std::string route = "datasets/" + name;
       const size_t at = renamed.target.find(route);
       if (at == std::string::npos) return;
