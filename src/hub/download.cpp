@@ -9,6 +9,7 @@
 #include "hub/cache.h"
 #include "hub/checksum.h"
 #include "hub/folder.h"
+#include "hub/unfinished.h"
 
 namespace hearth::hub {
 namespace {
@@ -165,12 +166,14 @@ fs::path download(const Plan& plan, const RemoteRepo& remote, Http& http, Progre
   acquire(lock, cache.name(), progress);
   cache.create_folders();
   if (const auto files = missing(); !files.empty()) {
+    if (plan.is_noted) note_download(cache, remote.name(), plan.files);
     download_blobs(files, cache, remote, http, progress);
   }
 
   for (const std::string& path : plan.absent) cache.mark_absent(commit, path);
   for (const RemoteFile& file : plan.files) cache.link(commit, file);
   cache.set_ref(remote.name().revision, commit);
+  if (plan.is_noted) note_finished(cache, remote.name(), plan.files);
   return cache.snapshot(commit);
 }
 

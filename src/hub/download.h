@@ -15,6 +15,8 @@ struct Plan {
   std::vector<RemoteFile> files;
   /// Optional files that the commit lacks.
   std::vector<std::string> absent;
+  /// Whether the cache notes it until it ends, so that it can be resumed by its name.
+  bool is_noted = false;
 };
 
 /// Brings a plan's files into the cache, going on from any earlier try, and returns the snapshot's

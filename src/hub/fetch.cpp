@@ -148,7 +148,7 @@ std::vector<std::string> offered_draft_head(const std::string& gguf, RemoteRepo&
 // The model runs without one, only more slowly.
 void fetch_draft_head(const std::string& gguf, RemoteRepo& remote, Http& http, Progress& progress) {
   try {
-    Plan plan;
+    Plan plan{.is_noted = true};
     for (const std::string& part : offered_draft_head(gguf, remote))
       plan.files.push_back(require(remote, part));
     if (!plan.files.empty()) download(plan, remote, http, progress);
@@ -167,7 +167,8 @@ void fetch_draft_head(const std::string& gguf, RemoteRepo& remote, Http& http, P
 fs::path fetch(const HubName& name, Need need, Progress& progress, const Patience& patience) {
   Http http(patience, progress);
   RemoteRepo remote(name, http);
-  const PlannedModel model = plan_model(remote, need, progress);
+  PlannedModel model = plan_model(remote, need, progress);
+  model.plan.is_noted = need == Need::Everything;
   fs::path path = model.within(download(model.plan, remote, http, progress));
   if (need == Need::Everything && !model.gguf.empty() && lacks_draft_head(path))
     fetch_draft_head(model.gguf, remote, http, progress);

@@ -243,16 +243,16 @@ void Http::explain_failure(const Request& request, int code) const {
   long proxy_status = 0;
   curl_easy_getinfo(session_->easy.get(), CURLINFO_HTTP_CONNECTCODE, &proxy_status);
   if (proxy_status == 403 || proxy_status == 407) {
-    throw Error(message("the proxy refuses to connect to", network_cure()));
+    throw Unreachable(message("the proxy refuses to connect to", network_cure()));
   }
   switch (code) {
     case CURLE_PEER_FAILED_VERIFICATION:
     case CURLE_SSL_CACERT_BADFILE:
-      throw Error(message("cannot verify the TLS certificate of",
-                          "set CURL_CA_BUNDLE to a file with the certificates to trust"));
+      throw Unreachable(message("cannot verify the TLS certificate of",
+                                "set CURL_CA_BUNDLE to a file with the certificates to trust"));
     case CURLE_UNSUPPORTED_PROTOCOL:
     case CURLE_URL_MALFORMAT:
-      throw Error(message("cannot talk to", network_cure()));
+      throw Unreachable(message("cannot talk to", network_cure()));
     case CURLE_COULDNT_RESOLVE_PROXY:
     case CURLE_COULDNT_RESOLVE_HOST:
     case CURLE_COULDNT_CONNECT:
@@ -261,7 +261,7 @@ void Http::explain_failure(const Request& request, int code) const {
           message(code == CURLE_SSL_CONNECT_ERROR ? "cannot set up TLS with" : "cannot reach",
                   network_cure());
       // Someone who was cut off from the start should hear so at once.
-      if (!ever_answered_) throw Error(text);
+      if (!ever_answered_) throw Unreachable(text);
       throw Transient(text);
     }
     case CURLE_OPERATION_TIMEDOUT:

@@ -14,11 +14,17 @@
 
 namespace hearth::hub {
 
+/// The hub has given no answer, as opposed to one that refuses.
+class Unreachable : public Error {
+ public:
+  using Error::Error;
+};
+
 /// A failure that may pass, such as a cut connection.
-class Transient : public Error {
+class Transient : public Unreachable {
  public:
   explicit Transient(const std::string& message, std::chrono::seconds asked_wait = {})
-      : Error(message), wait(asked_wait) {}
+      : Unreachable(message), wait(asked_wait) {}
 
   /// How long the server asked to be left alone.
   std::chrono::seconds wait;

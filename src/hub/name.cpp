@@ -124,6 +124,11 @@ bool is_safe_path(std::string_view path) {
   });
 }
 
+bool is_safe_etag(std::string_view etag) {
+  const auto plain = [](unsigned char c) { return std::isalnum(c) != 0 || c == '-' || c == '_'; };
+  return !etag.empty() && etag.size() <= 128 && std::ranges::all_of(etag, plain);
+}
+
 bool is_sha1(std::string_view text) {
   return text.size() == 40 && is_hex(text);
 }

@@ -38,6 +38,9 @@ bool looks_like_path(std::string_view text);
 /// Whether `path` stays inside any folder that it is appended to, and can be printed.
 bool is_safe_path(std::string_view path);
 
+/// Whether it can name a blob.
+bool is_safe_etag(std::string_view etag);
+
 bool is_sha1(std::string_view text);
 bool is_sha256(std::string_view text);
 

@@ -1,7 +1,6 @@
 #include "hub/remote.h"
 
 #include <algorithm>
-#include <cctype>
 
 #include "base/strings.h"
 
@@ -13,11 +12,6 @@ constexpr int max_pages = 200;
 
 bool is_checksum(std::string_view etag) {
   return is_sha256(etag) || is_sha1(etag);
-}
-
-bool is_safe_etag(std::string_view etag) {
-  const auto plain = [](unsigned char c) { return std::isalnum(c) != 0 || c == '-' || c == '_'; };
-  return !etag.empty() && etag.size() <= 128 && std::ranges::all_of(etag, plain);
 }
 
 std::string bare_etag(std::string etag) {

@@ -11,7 +11,7 @@
 #include "hub/draft_heads.h"
 #include "hub/folder.h"
 #include "hub/settings.h"
-#include "hub/stores.h"
+#include "hub/unfinished.h"
 
 namespace hearth::hub {
 namespace {
@@ -112,6 +112,27 @@ void lock_out_downloads(FileLock& repo_lock, const CachedRepo& cache) {
   }
 }
 
+bool links_to_a_folder(const fs::path& path) {
+  std::error_code ignored;
+  if (!is_folder(path)) return false;
+  return fs::is_symlink(path, ignored) ||
+         std::ranges::any_of(names_in(path), [&](const std::string& name) {
+           return links_to_a_folder(path / name);
+         });
+}
+
+// The links that make up a revision's safetensors model, in each snapshot that stands for it.
+std::vector<fs::path> folder_model_links(const std::string& revision, const CachedRepo& cache) {
+  std::vector<fs::path> paths;
+  for (const std::string& commit : cache.commits(revision)) {
+    const fs::path folder = cache.snapshot(commit);
+    for (const std::string& file : weight_files(folder)) paths.push_back(folder / file);
+    for (const char* file : small_files) paths.push_back(folder / file);
+    paths.push_back(folder / index_file);
+  }
+  return paths;
+}
+
 }  // namespace
 
 uint64_t remove(const std::string& model) {
@@ -131,11 +152,27 @@ uint64_t remove(const std::string& model) {
     }
   } else if (same_ignoring_case(name->tag, unfinished_tag)) {
     for (const fs::path& blob : cache.unused_blobs()) freed += remove_tree(blob);
+    forget_downloads(cache);
   } else if (const auto paths = picked_by(*name, cache); !paths.empty()) {
     freed = remove_links(paths, cache);
   } else {
     explain_absence(model, name);
   }
+  cache.prune();
+  return freed;
+}
+
+uint64_t remove_only(const LocalModel& model, const CachedRepo& cache) {
+  if (links_to_a_folder(cache.folder())) {
+    fail("{} has a link to a folder, which may be outside the cache; remove it with `hearth rm`",
+         printable(cache.name(), 200));
+  }
+  // Only a safetensors model has a name that stands for all around it.
+  const std::optional<HubName> name = parse_hub_name(model.name);
+  if (!name || !name->tag.empty() || models_in(cache).size() == 1) return remove(model.name);
+  FileLock lock(cache.repo_lock());
+  lock_out_downloads(lock, cache);
+  const uint64_t freed = remove_links(folder_model_links(name->revision, cache), cache);
   cache.prune();
   return freed;
 }
