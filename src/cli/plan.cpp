@@ -1,50 +1,13 @@
-#include <algorithm>
-#include <cmath>
-
 #include "base/strings.h"
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/json_output.h"
 #include "cli/load.h"
-#include "engine/footprint.h"
-#include "engine/forecast.h"
+#include "engine/outlook.h"
 #include "hub/resolve.h"
-#include "tiers/disk_speed.h"
 
 namespace hearth::cli {
 namespace {
-
-/// What one device is given, and how fast its memory is.
-struct Allotment {
-  Share share;
-  Bytes bytes;
-  std::vector<tiers::PoolSize> cache, gpu_cache;
-  double read_rate = 0;
-  /// Beside a GPU's cache.
-  double helper_read_rate = 0;
-  double bus_rate = 0;
-
-  uint64_t resident_weights() const {
-    return bytes.weights - (share.has_a_cache() ? bytes.experts : 0);
-  }
-  uint64_t available() const { return share.offer.available(); }
-};
-
-struct Outlook {
-  const Model& model;
-  bool downloaded;
-  Plan plan;
-  std::vector<Allotment> allotments;
-  std::optional<double> disk_rate;
-  Rates at_hand, expected;
-  bool has_profile = false;
-
-  bool has_a_cache() const { return std::ranges::any_of(plan.shares, &Share::has_a_cache); }
-
-  bool reads_the_disk() const {
-    return std::ranges::any_of(allotments, [](const auto& part) { return !part.cache.empty(); });
-  }
-};
 
 std::string gigabytes_a_second(double rate) {
   return fmt::format("{:.1f} GB/s", rate / 1e9);
@@ -174,48 +137,14 @@ class PlanCommand final : public Command {
         std::make_shared<const Model>(open_language_model(Checkpoint::open(path))));
     const auto [model, plan] =
         plan_either(choice, placement, model_.over(with_profiles({})), progress);
-    Outlook outlook{*model, downloaded, plan};
+    Outlook outlook(*model, downloaded, plan);
     if (!placement.reason().empty()) report("not all on one GPU, because " + placement.reason());
-    measure(outlook, progress);
+    outlook.time_model(progress);
+    outlook.time_hardware(progress);
     json_ ? print(as_json(model_.name, outlook).str() + "\n") : print_outlook(outlook);
   }
 
  private:
-  static void measure(Outlook& outlook, Progress& progress) {
-    const Manifest& manifest = outlook.model.manifest;
-    const Rehearsal rehearsal = rehearse(outlook.model, outlook.downloaded, outlook.plan, progress);
-    outlook.at_hand = outlook.expected = rehearsal.at_hand;
-    const auto read_rate = [](const Offer& offer) {
-      return offer.device->measure_limits().bytes_read;
-    };
-    for (size_t i = 0; const Share& share : outlook.plan.shares) {
-      outlook.allotments.push_back(
-          {share, Footprint(manifest, share.offer, outlook.plan.options).of(share.layers),
-           cache_pools(manifest, share), gpu_cache_pools(manifest, share), read_rate(share.offer),
-           share.gpu_cache ? read_rate(share.gpu_cache->helper) : 0,
-           1 / rehearsal.misses[i++].bus_byte});
-    }
-
-    const std::vector<tiers::StoredExperts> experts =
-        tiers::stored_experts(manifest, {0, manifest.layers});
-    const size_t piece =
-        experts.empty() ? 1 << 20 : experts[0].bytes() / tiers::StoredExperts::parts;
-    if (outlook.downloaded) {
-      const auto size = [](const MappedFile* file) { return file->bytes().size(); };
-      const MappedFile* largest = std::ranges::max(manifest.files(), {}, size);
-      outlook.disk_rate = tiers::measure_disk(*largest, piece, progress);
-    } else if (outlook.reads_the_disk()) {  // which is the only thing worth writing a file for
-      outlook.disk_rate = tiers::measure_disk(hub::cache_folder(), piece, progress);
-    }
-    if (!outlook.has_a_cache()) return;
-    const std::optional<fs::path>& folder = outlook.plan.options.profile_folder;
-    const Profile profile =
-        outlook.downloaded && folder ? Profile(outlook.model, *folder) : Profile(manifest);
-    outlook.has_profile = profile.is_known();
-    outlook.expected = with_misses(rehearsal, manifest, outlook.plan, profile,
-                                   outlook.disk_rate.value_or(INFINITY));
-  }
-
   ModelArguments model_;
   bool json_ = false;
 };

@@ -14,18 +14,17 @@
 namespace hearth {
 namespace {
 
+size_t bytes_of_a_matrix(const WeightEntry& weight) {
+  return weight.stored.row_bytes() * weight.stored.shape.rows;
+}
+
 /// Points a manifest's weights at stretches of one run of zeros, in turn. It is too long for the
 /// processor's caches, so each weight comes from memory as the real one would.
 Pages stand_in_for_weights(Manifest& manifest) {
-  const auto matrix_bytes = [](const WeightEntry& weight) {
-    return weight.stored.row_bytes() * weight.stored.shape.rows;
-  };
-  size_t streamed = std::min(uint64_t{1} << 30, manifest.weight_bytes());
+  const size_t streamed = stand_in_bytes(manifest);
   size_t longest = 0;
-  for (const WeightEntry& weight : manifest.weights) {
-    longest = std::max(longest, matrix_bytes(weight));
-    if (weight.role != Role::Lookup) streamed = std::max(streamed, matrix_bytes(weight));
-  }
+  for (const WeightEntry& weight : manifest.weights)
+    longest = std::max(longest, bytes_of_a_matrix(weight));
   Pages zeros(std::max(streamed, longest));
   zeros.prefer_huge_pages();
   std::fill_n(zeros.data(), streamed, std::byte{0});  // or all its pages would be the same one
@@ -35,7 +34,7 @@ Pages stand_in_for_weights(Manifest& manifest) {
     if (weight.role == Role::Derived) continue;
     weight.layout = {};
     weight.exponents.reset();
-    const size_t bytes = matrix_bytes(weight);
+    const size_t bytes = bytes_of_a_matrix(weight);
     weight.stored.matrices.clear();
     for (int64_t i = 0; i < weight.stored.shape.matrices; ++i) {
       if (next + bytes > streamed) next = 0;
@@ -154,6 +153,14 @@ void add_misses(MissTimes& times, const Manifest& manifest, Share share,
 }
 
 }  // namespace
+
+uint64_t stand_in_bytes(const Manifest& manifest) {
+  size_t bytes = std::min(uint64_t{1} << 30, manifest.weight_bytes());
+  for (const WeightEntry& weight : manifest.weights) {
+    if (weight.role != Role::Lookup) bytes = std::max(bytes, bytes_of_a_matrix(weight));
+  }
+  return bytes;
+}
 
 Rehearsal rehearse(const Model& model, bool has_weights, Plan plan, Progress& progress) {
   Model stand_in(model.checkpoint);

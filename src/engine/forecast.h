@@ -17,6 +17,9 @@ struct Rehearsal {
 /// memory. But a GPU's misses are timed on the model's own experts, if it `has_weights`.
 Rehearsal rehearse(const Model& model, bool has_weights, Plan plan, Progress& progress);
 
+/// The main memory that those weights take.
+uint64_t stand_in_bytes(const Manifest& manifest);
+
 // The pools of a share's caches of experts, while the state is small. None if it has no such cache.
 std::vector<tiers::PoolSize> cache_pools(const Manifest& manifest, const Share& share);
 std::vector<tiers::PoolSize> gpu_cache_pools(const Manifest& manifest, const Share& share);

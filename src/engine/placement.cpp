@@ -1,6 +1,7 @@
 #include "engine/placement.h"
 
 #include <algorithm>
+#include <set>
 
 #include "base/error.h"
 #include "base/strings.h"
@@ -50,10 +51,21 @@ Plan Placement::plan(const Model& model, const EngineOptions& options, Progress&
   return plan;
 }
 
+uint64_t Placement::returning_to_each_gpu() const {
+  if (request_.vram_returning == 0) return 0;
+  std::set<int> named;
+  for (const DeviceOptions& options : request_.devices) {
+    if (names_gpu(options)) named.insert(options.card);
+  }
+  const bool any_cards = is_automatic() || request_.any_cards;
+  return request_.vram_returning / (any_cards ? hardware_.count_gpus() : named.size());
+}
+
 Offer Placement::open(const DeviceOptions& options) {
   Device* device = devices_.emplace_back(hardware_.open(options)).get();
   if (!names_gpu(options)) return {device, device->memory()};
-  const uint64_t usable = device->memory() - std::min(device->memory(), gpu_reserve);
+  const uint64_t free = device->memory() + returning_to_each_gpu();
+  const uint64_t usable = free - std::min(free, gpu_reserve);
   const uint64_t cap = request_.vram.value_or(UINT64_MAX);
   const uint64_t memory = std::min(usable, cap - std::min(cap, device->overhead()));
   return {.device = device, .memory = memory, .is_gpu = true, .capped = memory < usable};
@@ -80,8 +92,9 @@ std::vector<Offer> Placement::with_main_memory(std::vector<Offer> offers) const 
   const auto less = [](uint64_t from, uint64_t bytes) { return from - std::min(from, bytes); };
   const bool has_gpu = std::ranges::any_of(offers, &Offer::is_gpu);
   const uint64_t to_come = ram_reserve + request_.ram_promised + (has_gpu ? gpu_libraries : 0);
-  const uint64_t set_aside = hardware_.resident_memory() + to_come;
-  const uint64_t available = less(hardware_.available_memory(), to_come);
+  const uint64_t set_aside = less(hardware_.resident_memory(), request_.ram_returning) + to_come;
+  const uint64_t returning = std::min(request_.ram_returning, hardware_.private_memory());
+  const uint64_t available = less(hardware_.available_memory() + returning, to_come);
   const uint64_t sharers = std::ranges::count(offers, false, &Offer::is_gpu);
   for (Offer& offer : offers) {
     if (offer.is_gpu) continue;

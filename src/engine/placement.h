@@ -19,6 +19,8 @@ struct DeviceRequest {
   std::optional<uint64_t> vram;  // the most to take of each GPU, with its overhead
   std::optional<uint64_t> ram;   // the most that the whole process may have resident
   uint64_t ram_promised = 0;     // to other parts of the program, which have yet to take it
+  /// What another model holds now, and will have given back by the time this one is loaded.
+  uint64_t vram_returning = 0, ram_returning = 0;
 };
 
 /// The machine's devices, for which a test can put its own.
@@ -30,6 +32,8 @@ struct Hardware {
   };
   std::function<uint64_t()> available_memory = [] { return hearth::available_memory(); };
   std::function<uint64_t()> resident_memory = [] { return hearth::resident_memory(); };
+  std::function<uint64_t()> private_memory = [] { return hearth::private_memory(); };
+  std::function<void()> release_gpus = hearth::release_gpus;
 };
 
 /// Opens the devices that a model needs, and owns them.
@@ -53,6 +57,8 @@ class Placement {
 
  private:
   bool is_automatic() const { return request_.devices[0].name == "auto"; }
+  /// It is taken to be spread evenly over the cards that may be used.
+  uint64_t returning_to_each_gpu() const;
   Offer open(const DeviceOptions& options);
   Offer open(const char* name, int card = 0);
   std::vector<Offer> open_named();
