@@ -51,7 +51,7 @@ if(NOT HEARTH_COMPUTE_ONLY)
   set_property(SOURCE src/tiers/heat.cpp src/tiers/residency.cpp src/tiers/slots.cpp
                PROPERTY COMPILE_OPTIONS -O3)
   hearth_library(engine hearth_tiers PkgConfig::crypto)
-  hearth_library(server hearth_engine Boost::headers)
+  hearth_library(server hearth_engine hearth_hub Boost::headers)
   include(cmake/Page.cmake)
   include(cmake/Training.cmake)
   include(cmake/Amica.cmake)

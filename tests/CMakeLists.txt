@@ -26,6 +26,7 @@ if(NOT HEARTH_COMPUTE_ONLY)
   # It takes the engine to run a model, and the command line is tested through the program itself.
   target_link_libraries(test_models PRIVATE hearth_engine)
   target_sources(test_train_data PRIVATE hub/mock_hub.cpp hub/mock_server.cpp)
+  target_sources(test_server PRIVATE hub/mock_hub.cpp hub/mock_server.cpp)
   target_link_libraries(test_train_exchange PRIVATE hearth_engine)
   add_dependencies(test_cli hearth)
   target_compile_definitions(test_cli PRIVATE HEARTH_PROGRAM="$<TARGET_FILE:hearth>")
@@ -34,11 +35,12 @@ if(NOT HEARTH_COMPUTE_ONLY)
   add_executable(write_tiny_model web/write_model.cpp)
   target_link_libraries(write_tiny_model PRIVATE hearth_text test_support)
 
-  # For ThreadSanitizer: the tests of the tiers, the scheduler and HTTP, without all the rest.
+  # For ThreadSanitizer: only the tests of the tiers, the scheduler, HTTP and downloads.
   file(GLOB threaded_sources CONFIGURE_DEPENDS tiers/disk_*.cpp engine/scheduling/*.cpp
-       server/http/*.cpp)
+       server/http/*.cpp server/hosting/*.cpp)
   add_executable(test_threads EXCLUDE_FROM_ALL ${threaded_sources} engine/narrow_model.cpp
-                 engine/gpu_tier_test.cpp server/scripted.cpp)
+                 engine/gpu_tier_test.cpp server/scripted.cpp server/library/downloads_test.cpp
+                 hub/mock_hub.cpp hub/mock_server.cpp)
   target_link_libraries(test_threads PRIVATE hearth_server test_support)
   target_compile_options(test_threads PRIVATE -O0)
   set_target_properties(test_threads PROPERTIES EXPORT_COMPILE_COMMANDS OFF)

@@ -21,10 +21,12 @@ struct Download {
   std::string error;
 };
 
-/// Downloads from the hub into its cache, one at a time. Those that are unfinished are noted there,
+/// Downloads from the hub into its cache, one at a time. Those that have begun are noted there,
 /// so the next server lists them as paused. Any thread may call it, and it throws Refusals.
 class Downloads {
  public:
+  static constexpr size_t most_listed = 32;
+
   explicit Downloads(hub::Patience = {});
   /// Pauses them all.
   ~Downloads();
@@ -40,7 +42,7 @@ class Downloads {
   std::vector<Download> list();
   /// Reports on it a few times a second, until it is no longer queued or running or `stop` is
   /// requested, and returns how it then stands. The download goes on without its follower.
-  Download follow(std::string_view name, std::stop_token stop,
+  Download follow(std::string_view name, const std::stop_token& stop,
                   const std::function<void(const Download&)>& report);
 
  private:

@@ -16,7 +16,7 @@ namespace hearth::server {
 /// What the loaded model has. All is 0 if there is none.
 struct Held {
   uint64_t gpu_bytes = 0, ram_bytes = 0;
-  bool busy = false;
+  bool busy = false;  // with replies, or with a change of model
 };
 
 struct Forecast {
@@ -42,7 +42,7 @@ class Forecaster {
   /// Of a model that is not installed, `name` must be a hub name. Forecasts take turns. It throws
   /// Cancelled once `stop` is requested, and a Refusal with 503 if it has to make way.
   Forecast forecast(std::string_view name, const std::optional<std::filesystem::path>& installed_at,
-                    const Held& held, std::stop_token stop);
+                    const Held& held, const std::stop_token& stop);
 
   /// Ends the forecasts under way or waiting, and returns when their memory and devices are free.
   void make_way();

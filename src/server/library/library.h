@@ -1,11 +1,14 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
+#include <mutex>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "server/library/file_stamp.h"
 #include "server/model_card.h"
 
 namespace hearth::server {
@@ -13,12 +16,13 @@ namespace hearth::server {
 struct InstalledModel {
   std::string name;
   std::filesystem::path path;
-  std::string store, format, quant;
+  std::string store, format, quant;  // the store is empty if it is in none
   uint64_t bytes = 0;
   bool complete = false;
   bool removable = false;
   std::optional<ModelCard> card;  // if it can write text, with the context that it was made for
   std::string problem;            // or else why not
+  std::string name_in_store;
 };
 
 /// The models that a server can load: those of this machine's stores, and the one that it was
@@ -30,10 +34,30 @@ class Library {
 
   /// It is quick enough for every request, since a header is read only when its file has changed.
   std::vector<InstalledModel> installed();
-  /// By its name in any case, with or without ":latest". No path ever matches.
+  /// By its name in any case, with or without ":latest", or by any hub name or address that
+  /// stands for it. No path ever matches.
   std::optional<InstalledModel> find(std::string_view name);
-  /// Returns the bytes freed.
+  /// Takes no other model with it. Returns the bytes freed.
   uint64_t remove(const InstalledModel& model);
+
+ private:
+  struct Added {
+    std::string name;
+    std::filesystem::path path;
+  };
+  struct Header {
+    FileStamp stamp;
+    std::optional<ModelCard> card;
+    std::string problem;
+  };
+
+  /// Without what their headers say.
+  std::vector<InstalledModel> listed();
+  void read_header(InstalledModel& model);
+
+  std::mutex mutex_;
+  std::vector<Added> added_;
+  std::map<std::string, Header> headers_;  // by name
 };
 
 }  // namespace hearth::server

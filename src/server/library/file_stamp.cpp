@@ -1,0 +1,27 @@
+#include "server/library/file_stamp.h"
+
+#include <algorithm>
+
+#include "base/file.h"
+#include "hub/folder.h"
+#include "hub/gguf_files.h"
+
+namespace hearth::server {
+
+FileStamp FileStamp::of(const fs::path& model) {
+  FileStamp stamp{model};
+  const auto add = [&](const fs::path& file) {
+    std::error_code absent;
+    stamp.bytes += hub::size_of(file).value_or(0);
+    stamp.modified = std::max(stamp.modified, fs::last_write_time(file, absent));
+  };
+  if (hub::is_folder(model)) {
+    for (const std::string& file : hub::weight_files(model)) add(model / file);
+    for (const char* file : hub::small_files) add(model / file);
+  } else {
+    for (const std::string& part : hub::all_parts(model)) add(part);
+  }
+  return stamp;
+}
+
+}  // namespace hearth::server
