@@ -1,6 +1,7 @@
 #include "base/machine.h"
 
 #include <sched.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -162,6 +163,15 @@ uint64_t resident_memory(const fs::path& root) {
 
 uint64_t private_memory(const fs::path& root) {
   return bytes_in_status("RssAnon:", root);
+}
+
+uint64_t peak_resident_memory(const fs::path& root) {
+  // getrusage() also counts what the parent held when it started this program. Not every sandbox
+  // has the kernel's own figure, though.
+  if (const uint64_t peak = bytes_in_status("VmHWM:", root)) return peak;
+  rusage usage{};
+  ::getrusage(RUSAGE_SELF, &usage);
+  return static_cast<uint64_t>(usage.ru_maxrss) * 1024;
 }
 
 const Processor& processor() {

@@ -23,6 +23,9 @@ uint64_t resident_memory(const std::filesystem::path& root = "/");
 /// The same without those files, whose pages count as available already.
 uint64_t private_memory(const std::filesystem::path& root = "/");
 
+/// The most that has been resident.
+uint64_t peak_resident_memory(const std::filesystem::path& root = "/");
+
 struct Processor {
   std::string name;
   bool is_amd = false;

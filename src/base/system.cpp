@@ -2,13 +2,11 @@
 
 #include <fcntl.h>
 #include <pwd.h>
-#include <sys/resource.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
 #include <cerrno>
 #include <cstdlib>
-#include <fstream>
 #include <sstream>
 
 #include "base/error.h"
@@ -37,18 +35,6 @@ std::string system_description() {
   utsname names{};
   ::uname(&names);
   return fmt::format("{} {} {}", names.sysname, names.release, names.machine);
-}
-
-uint64_t peak_resident_bytes() {
-  // getrusage() also counts what the parent held when it started this program. Not every sandbox
-  // has the kernel's own figure, though.
-  std::ifstream status("/proc/self/status");
-  for (std::string word; status >> word;) {
-    if (uint64_t kib = 0; word == "VmHWM:" && status >> kib) return kib * 1024;
-  }
-  rusage usage{};
-  ::getrusage(RUSAGE_SELF, &usage);
-  return static_cast<uint64_t>(usage.ru_maxrss) * 1024;
 }
 
 std::vector<std::string> own_arguments() {

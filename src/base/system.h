@@ -18,9 +18,6 @@ std::filesystem::path state_directory();
 /// The name and release of the operating system, and the machine's architecture.
 std::string system_description();
 
-/// The most memory that this process has held, mapped files included.
-uint64_t peak_resident_bytes();
-
 /// Those that this process was started with, from the program's name on.
 std::vector<std::string> own_arguments();
 

@@ -1,5 +1,5 @@
+#include "base/machine.h"
 #include "base/strings.h"
-#include "base/system.h"
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/json_output.h"
@@ -77,7 +77,7 @@ class Bench final : public Command {
     ConsoleProgress progress;
     Results results{engine->plan(), engine->loading(), benchmark(*engine, options, progress)};
     // The limits take a gigabyte of their own, which a full GPU would not have.
-    results.peak_memory = peak_resident_bytes();
+    results.peak_memory = peak_resident_memory();
     engine.reset();
     for (const Share& share : results.plan.shares)
       results.limits.push_back(share.offer.device->measure_limits());

@@ -63,9 +63,11 @@ TEST(Machine, CountsTheThreadsOfOneCoreOnce) {
 TEST(Machine, CountsWhatProgramsHoldAndNotThePageCache) {
   const MadeUpMachine plain("0::/\n", {});
   plain.root.write("proc/meminfo", "MemFree: 10 kB\nMemAvailable:   3000 kB\n");
-  plain.root.write("proc/self/status", "VmHWM:\t 900 kB\nVmRSS:\t  500 kB\n");
+  plain.root.write("proc/self/status", "VmHWM:\t 900 kB\nVmRSS:\t  500 kB\nRssAnon:\t 200 kB\n");
   EXPECT_EQ(available_memory(plain.root.path()), 3000 * 1024);
   EXPECT_EQ(resident_memory(plain.root.path()), 500 * 1024);
+  EXPECT_EQ(private_memory(plain.root.path()), 200 * 1024);
+  EXPECT_EQ(peak_resident_memory(plain.root.path()), 900 * 1024);
   for (const MadeUpMachine& machine : {
            MadeUpMachine("0::/\n", {{"memory.max", "5000"},
                                     {"memory.stat", "anon 1000\nfile 3900\nactive_anon 700"}}),
