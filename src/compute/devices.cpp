@@ -8,6 +8,7 @@
 #include "compute/cpu/device.h"
 #include "compute/cpu/instruction_sets.h"
 #include "compute/cuda/module.h"
+#include "compute/gpu_module.h"
 #include "compute/reference/device.h"
 
 namespace hearth {
@@ -15,13 +16,7 @@ namespace {
 
 template <class Function>
 Function* cuda_entry(const char* name) {
-  const auto module = find_module(cuda::module_name);
-  if (!module) {
-    fail(
-        "this build of Hearth has no cuda back end; install NVIDIA's CUDA toolkit 12 or later and "
-        "run scripts/build, or use --device cpu");
-  }
-  return reinterpret_cast<Function*>(load_function(*module, name));
+  return gpu_module_entry<Function>(cuda::module_name, name, "has no cuda back end");
 }
 
 int threads_for(const DeviceOptions& options) {

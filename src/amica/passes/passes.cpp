@@ -3,22 +3,16 @@
 #include "amica/passes/cpu/passes.h"
 #include "amica/passes/cuda/module.h"
 #include "base/machine.h"
-#include "base/module.h"
 #include "base/system.h"
 #include "base/version.h"
+#include "compute/gpu_module.h"
 
 namespace hearth::amica {
 namespace {
 
 std::unique_ptr<Passes> open_gpu_passes(const Layout& layout, const DeviceOptions& options) {
-  const auto module = find_module(gpu_module_name);
-  if (!module) {
-    fail(
-        "this build of Hearth cannot run AMICA on a GPU; install NVIDIA's CUDA toolkit 12 or later "
-        "and "
-        "run scripts/build, or use --device cpu");
-  }
-  auto* open = reinterpret_cast<GpuEntry*>(load_function(*module, gpu_entry_name));
+  auto* open =
+      gpu_module_entry<GpuEntry>(gpu_module_name, gpu_entry_name, "cannot run AMICA on a GPU");
   return std::unique_ptr<Passes>(open(std::string(version()).c_str(), layout, options));
 }
 

@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "base/machine.h"
-#include "base/module.h"
 #include "base/system.h"
 #include "base/version.h"
+#include "compute/gpu_module.h"
 #include "formats/half.h"
 #include "train/backend/cpu/backend.h"
 #include "train/backend/cuda/module.h"
@@ -29,13 +29,7 @@ std::vector<Stored> read_as(Backend& backend, const Matrix& from) {
 }
 
 std::unique_ptr<Backend> open_gpu(const DeviceOptions& options) {
-  const auto module = find_module(gpu_module_name);
-  if (!module) {
-    fail(
-        "this build of Hearth cannot train on a GPU; install NVIDIA's CUDA toolkit 12 or later and "
-        "run scripts/build, or use --device cpu");
-  }
-  auto* open = reinterpret_cast<GpuEntry*>(load_function(*module, gpu_entry_name));
+  auto* open = gpu_module_entry<GpuEntry>(gpu_module_name, gpu_entry_name, "cannot train on a GPU");
   return std::unique_ptr<Backend>(open(std::string(version()).c_str(), options));
 }
 
