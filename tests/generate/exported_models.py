@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import numpy.typing as npt
+from draws import Draws
 
 LOGITS = Path(__file__).parents[1] / "train" / "exchange" / "logits"
 LENGTH = 80  # more than a page
@@ -31,18 +32,10 @@ class Shape:
     tiled_heads: bool = False
 
 
-class Draws:
-    def __init__(self) -> None:
-        self.state = 1
-
-    def next(self) -> int:
-        self.state = (1664525 * self.state + 1013904223) % 2**32
-        return self.state >> 8
-
-    def matrix(self, rows: int, columns: int) -> Array:
-        """Of 11 bits each, which float16 holds exactly."""
-        draws = np.array([self.next() >> 13 for _ in range(rows * columns)])
-        return (draws.reshape(rows, columns) / 2048 - 0.5) / 2
+def drawn_matrix(draws: Draws, rows: int, columns: int) -> Array:
+    """Of 11 bits each, which float16 holds exactly."""
+    values = np.array([draws.next() >> 13 for _ in range(rows * columns)])
+    return (values.reshape(rows, columns) / 2048 - 0.5) / 2
 
 
 def tokens() -> list[int]:
@@ -61,7 +54,7 @@ def sigmoid(u: Array) -> Array:
 def project(draws: Draws, shape: Shape, u: Array) -> list[Array]:
     """q, k and v, each [position, head, channel]."""
     return [
-        (u @ draws.matrix(heads * shape.head_size, WIDTH).T).reshape(LENGTH, heads, -1)
+        (u @ drawn_matrix(draws, heads * shape.head_size, WIDTH).T).reshape(LENGTH, heads, -1)
         for heads in (shape.heads, shape.kv_heads, shape.kv_heads)
     ]
 
@@ -90,17 +83,18 @@ def autoresearch(shape: Shape) -> Array:
 
     draws, layers = Draws(), len(shape.windows)
     cos, sin = turns(shape)
-    h = h0 = norm(draws.matrix(VOCABULARY, WIDTH)[tokens()])
-    head = draws.matrix(VOCABULARY, WIDTH)
+    h = h0 = norm(drawn_matrix(draws, VOCABULARY, WIDTH)[tokens()])
+    head = drawn_matrix(draws, VOCABULARY, WIDTH)
     for layer, window in enumerate(shape.windows):
         h = (1 - layer / 8) * h + (layer - 0.5) * h0
         u = norm(h)
         q, k, v = project(draws, shape, u)
-        output = draws.matrix(WIDTH, shape.heads * shape.head_size)
-        up, down = draws.matrix(HIDDEN, WIDTH), draws.matrix(WIDTH, HIDDEN)
+        output = drawn_matrix(draws, WIDTH, shape.heads * shape.head_size)
+        up, down = drawn_matrix(draws, HIDDEN, WIDTH), drawn_matrix(draws, WIDTH, HIDDEN)
         if layer % 2 == (layers - 1) % 2:
-            table = draws.matrix(VOCABULARY, shape.kv_heads * shape.head_size)
-            gate = 2 * sigmoid(u[:, :GATE_CHANNELS] @ draws.matrix(shape.kv_heads, GATE_CHANNELS).T)
+            table = drawn_matrix(draws, VOCABULARY, shape.kv_heads * shape.head_size)
+            gate_weights = drawn_matrix(draws, shape.kv_heads, GATE_CHANNELS)
+            gate = 2 * sigmoid(u[:, :GATE_CHANNELS] @ gate_weights.T)
             v = v + gate[:, :, None] * table[tokens()].reshape(v.shape)
         h = h + attend(shape, window, norm(rotate(q)), norm(rotate(k)), v) @ output.T
         h = h + np.maximum(norm(h) @ up.T, 0) ** 2 @ down.T
@@ -113,20 +107,22 @@ def llama(shape: Shape) -> Array:
         return np.stack([a * cos - b * sin, a * sin + b * cos], axis=-1).reshape(u.shape)
 
     def gained_norm(u: Array) -> Array:
-        return norm(u, 1e-5) * (1 + draws.matrix(1, WIDTH))
+        return norm(u, 1e-5) * (1 + drawn_matrix(draws, 1, WIDTH))
 
     draws = Draws()
     cos, sin = turns(shape)
-    embedding = draws.matrix(VOCABULARY, WIDTH)
-    head = embedding if shape.tied_head else draws.matrix(VOCABULARY, WIDTH)
+    embedding = drawn_matrix(draws, VOCABULARY, WIDTH)
+    head = embedding if shape.tied_head else drawn_matrix(draws, VOCABULARY, WIDTH)
     h = embedding[tokens()]
     for window in shape.windows:
         q, k, v = project(draws, shape, gained_norm(h))
         mixed = attend(shape, window, rotate(q), rotate(k), v)
-        h = h + shape.residual_scale * mixed @ draws.matrix(WIDTH, mixed.shape[1]).T
+        h = h + shape.residual_scale * mixed @ drawn_matrix(draws, WIDTH, mixed.shape[1]).T
         u = gained_norm(h)
-        gate, up = u @ draws.matrix(HIDDEN, WIDTH).T, u @ draws.matrix(HIDDEN, WIDTH).T
-        h = h + shape.residual_scale * (gate * sigmoid(gate) * up) @ draws.matrix(WIDTH, HIDDEN).T
+        gate = u @ drawn_matrix(draws, HIDDEN, WIDTH).T
+        up = u @ drawn_matrix(draws, HIDDEN, WIDTH).T
+        down = drawn_matrix(draws, WIDTH, HIDDEN)
+        h = h + shape.residual_scale * (gate * sigmoid(gate) * up) @ down.T
     return gained_norm(h) @ head.T
 
 

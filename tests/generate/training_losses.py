@@ -10,6 +10,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import torch
+from draws import Draws
 from torch import Tensor
 from torch.nn import functional
 
@@ -28,30 +29,21 @@ SPREAD = 0.125
 Curves = dict[str, list[float]]
 
 
-class Draws:
-    """A generator simple enough for the C++ tests to repeat."""
+def drawn_matrix(draws: Draws, rows: int, columns: int, spread: float) -> Tensor:
+    values = [(draws.next() / 2**24 - 0.5) * spread for _ in range(rows * columns)]
+    return torch.tensor(values, dtype=torch.float64).view(rows, columns)
 
-    def __init__(self) -> None:
-        self.state = 1
 
-    def next(self) -> int:
-        self.state = (1664525 * self.state + 1013904223) % 2**32
-        return self.state >> 8
-
-    def matrix(self, rows: int, columns: int, spread: float) -> Tensor:
-        values = [(self.next() / 2**24 - 0.5) * spread for _ in range(rows * columns)]
-        return torch.tensor(values, dtype=torch.float64).view(rows, columns)
-
-    def rows(self) -> Tensor:
-        """Three tokens in four follow from the one before, so there is something to learn."""
-        rows = []
-        for _ in range(ROWS):
-            row = [self.next() % VOCABULARY]
-            for _ in range(CONTEXT):
-                n = self.next()
-                row.append((n if (n >> 12) % 4 == 0 else 5 * row[-1] + 1) % VOCABULARY)
-            rows.append(row)
-        return torch.tensor(rows)
+def drawn_rows(draws: Draws) -> Tensor:
+    """Three tokens in four follow from the one before, so there is something to learn."""
+    rows = []
+    for _ in range(ROWS):
+        row = [draws.next() % VOCABULARY]
+        for _ in range(CONTEXT):
+            n = draws.next()
+            row.append((n if (n >> 12) % 4 == 0 else 5 * row[-1] + 1) % VOCABULARY)
+        rows.append(row)
+    return torch.tensor(rows)
 
 
 def record(curves: Curves, loss: Tensor, weights: Iterable[Tensor]) -> None:
@@ -66,7 +58,7 @@ def drawn_model(shape: Shape, dtype: torch.dtype, draws: Draws, spread: float) -
     model.initialize(seed=0)
     with torch.no_grad():
         for name, size in shape.matrices().items():
-            model.weights[name].copy_(draws.matrix(*size, spread))
+            model.weights[name].copy_(drawn_matrix(draws, *size, spread))
     return model
 
 
@@ -98,7 +90,7 @@ def autoresearch(dtype: torch.dtype) -> Curves:
     shape = Shape(4, width=128, head_size=32, kv_heads=2, context=CONTEXT, vocabulary=VOCABULARY)
     model = drawn_model(shape, dtype, draws, SPREAD)
     schedules = (Schedule.at(step, step / STEPS, peak=0.25) for step in range(STEPS))
-    return train(model, ((draws.rows(), schedule) for schedule in schedules))
+    return train(model, ((drawn_rows(draws), schedule) for schedule in schedules))
 
 
 class Llama:
@@ -112,7 +104,7 @@ class Llama:
         width, hidden = self.WIDTH, self.HIDDEN
         block = [(width, width)] * 4 + [(hidden, width)] * 2 + [(width, hidden)]
         self.matrices = [
-            draws.matrix(*size, SPREAD).to(master).requires_grad_()
+            drawn_matrix(draws, *size, SPREAD).to(master).requires_grad_()
             for size in [(VOCABULARY, width), *block * self.DEPTH]
         ]
         self.gains = [
@@ -164,7 +156,7 @@ def stories110m(dtype: torch.dtype) -> Curves:
         cosine = 0.5 * (1 + math.cos(math.pi * (step - warmup) / (STEPS - warmup)))
         for group in optimizer.param_groups:
             group["lr"] = peak * ((step + 1) / warmup if step < warmup else 0.1 + 0.9 * cosine)
-        record(curves, model.loss(draws.rows()), weights)
+        record(curves, model.loss(drawn_rows(draws)), weights)
         torch.nn.utils.clip_grad_norm_(weights, 1.0)
         optimizer.step()
         optimizer.zero_grad()
