@@ -5,13 +5,15 @@
 
 #include "base/json.h"
 #include "base/strings.h"
-#include "cli/client_settings.h"
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/network_arguments.h"
+#include "server/client_settings.h"
 
 namespace hearth::cli {
 namespace {
+
+using server::known_clients, server::KnownClient, server::ServerFacts;
 
 struct ServerAnswer {
   static size_t append(char* bytes, size_t /*one*/, size_t count, ServerAnswer* answer) {
@@ -55,17 +57,20 @@ ServerAnswer ask_server(const ServerFacts& server, std::string_view path) {
 void learn_of_models(ServerFacts& server) {
   const ServerAnswer answer = ask_server(server, "/v1/models");
   try {
-    const Json models = parse_json(answer.body, "the list of models").at("data");
-    server.model = models.at(0).at("id");
-    server.context = models.at(0).at("meta").at("n_ctx");
-    if (models.size() > 1) server.embedding_model = models.at(1).at("id");
+    const Json list = parse_json(answer.body, "the list of models");
+    for (const Json& model : list.at("data")) {
+      const Json& use = model.at("meta").at("use");
+      if (use == "embeddings") server.embedding_model = model.at("id");
+      if (use != "loaded") continue;
+      server.model = model.at("id");
+      server.context = model.at("meta").at("n_ctx");
+    }
   } catch (const std::exception&) {
-    server.context = 0;
-  }
-  if (server.context <= 0) {
     fail("what answers at {} is not `hearth serve` (HTTP {}); check --host and --port", server.url,
          answer.status);
   }
+  if (server.context <= 0)
+    fail("the server at {} has no model loaded; open that address and choose one", server.url);
   for (const std::string& name : {server.model, server.embedding_model.value_or("")}) {
     if (printable(name, SIZE_MAX / 2) != name)
       fail("the model's name '{}' has control characters; serve it with --name", printable(name));

@@ -135,10 +135,12 @@ OpenModel& OpenModel::with_draft_head() {
 }
 
 std::unique_ptr<Engine> OpenModel::load(EngineOptions options) {
-  return load_on(placement_, options);
+  ConsoleProgress progress;
+  return load_on(placement_, options, progress);
 }
 
-std::shared_ptr<Engine> OpenModel::load_apart(const EngineOptions& options) const {
+std::shared_ptr<Engine> OpenModel::load_apart(const EngineOptions& options,
+                                              Progress& progress) const {
   struct Whole {
     ModelChoice models;
     GpuRelease release;
@@ -146,15 +148,14 @@ std::shared_ptr<Engine> OpenModel::load_apart(const EngineOptions& options) cons
     std::unique_ptr<Engine> engine;
   };
   const std::shared_ptr<Whole> whole(new Whole{models_, {}, Placement(arguments_.request())});
-  whole->engine = load_on(whole->placement, options);
+  whole->engine = load_on(whole->placement, options, progress);
   whole->release.is_needed = std::ranges::any_of(
       whole->engine->plan().shares, [](const Share& share) { return share.offer.is_gpu; });
   return {whole, whole->engine.get()};
 }
 
-std::unique_ptr<Engine> OpenModel::load_on(Placement& placement,
-                                           const EngineOptions& options) const {
-  ConsoleProgress progress;
+std::unique_ptr<Engine> OpenModel::load_on(Placement& placement, const EngineOptions& options,
+                                           Progress& progress) const {
   auto [model, plan] = plan_either(models_, placement, arguments_.over(options), progress);
   auto engine = std::make_unique<Engine>(*model, std::move(plan), progress);
   const std::string& reason = placement.reason();

@@ -68,10 +68,11 @@ class OpenModel {
   /// `options`. It is called once, and the engine must not outlive this object.
   std::unique_ptr<Engine> load(EngineOptions options = {});
   /// The same, any number of times: the engine gets devices of its own, and keeps all it needs.
-  std::shared_ptr<Engine> load_apart(const EngineOptions& options) const;
+  std::shared_ptr<Engine> load_apart(const EngineOptions& options, Progress& progress) const;
 
  private:
-  std::unique_ptr<Engine> load_on(Placement& placement, const EngineOptions& options) const;
+  std::unique_ptr<Engine> load_on(Placement& placement, const EngineOptions& options,
+                                  Progress& progress) const;
 
   ModelArguments arguments_;
   Placement placement_;  // first, so that a missing GPU is found before a download

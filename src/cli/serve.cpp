@@ -6,6 +6,7 @@
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/device_list.h"
+#include "cli/locate.h"
 #include "cli/network_arguments.h"
 #include "cli/served_models.h"
 #include "server/http/http_server.h"
@@ -57,7 +58,8 @@ struct CacheArguments {
 class Serve final : public Command {
  public:
   void declare(Arguments& arguments) override {
-    model_.declare_model(arguments);
+    arguments.text("MODEL", first_model_,
+                   model_help + std::string(". Without it, choose one on the page"));
     listening_.declare(arguments);
     arguments.text("--name", name_, "What clients are to call the model (default: from MODEL)");
     arguments.parsed(
@@ -71,8 +73,10 @@ class Serve final : public Command {
     cache_.declare(arguments);
     model_.declare_options(arguments);
     arguments.footer(
+        "Open its address in a browser to chat, and to download and switch models.\n"
         "`hearth connect CLIENT` prints the settings that a client needs.\n\n"
         "Examples:\n"
+        "  hearth serve\n"
         "  hearth serve HuggingFaceTB/SmolLM2-135M-Instruct\n"
         "  hearth serve model.gguf --cache-dir ~/.cache/hearth --embed "
         "sentence-transformers/all-MiniLM-L6-v2\n"
@@ -80,6 +84,11 @@ class Serve final : public Command {
   }
 
   void run() override {
+    if (first_model_ && first_model_->empty())
+      throw UsageError("MODEL is empty; name one, or leave it out");
+    if (!first_model_ && (name_ || model_.draft.file))
+      throw UsageError(fmt::format("{} needs a MODEL", name_ ? "--name" : "a file for --draft"));
+    model_.name = first_model_.value_or("");
     const std::string name = name_.value_or(served_name(model_.name));
     if (name_ && (name.empty() || printable(name, 200) != name))
       throw UsageError("--name takes 1 to 200 characters, and no control characters");
@@ -102,9 +111,10 @@ class Serve final : public Command {
     } catch (const Cancelled&) {
       return report("stopped before the model was loaded");
     }
-    http.serve(models->service());
-    report(fmt::format("serving {} at {}", printable(name, 200),
+    http.serve(models->host());
+    report(fmt::format("serving {} at {}", first_model_ ? printable(name, 200) : "no model yet",
                        server::url_of(address.number, http.port())));
+    report("open that address in a browser to chat, and to manage models");
 
     while (!until_interrupted.cancelled() && !models->failed_to_reload()) sleep_until_woken();
     if (!until_interrupted.cancelled()) {
@@ -113,7 +123,7 @@ class Serve final : public Command {
       if (!until_interrupted.cancelled()) start_afresh(http.port());
     }
     report("finishing the requests under way; a second signal stops at once");
-    models->drain();  // meanwhile new requests are told why they are refused
+    models->host().models().stop();  // meanwhile new requests are told why they are refused
     http.drain();
   }
 
@@ -121,7 +131,7 @@ class Serve final : public Command {
   ModelArguments model_;
   ListeningArguments listening_;
   CacheArguments cache_;
-  std::optional<std::string> name_;
+  std::optional<std::string> first_model_, name_;
   std::optional<std::string> embedding_model_;
   std::optional<int64_t> slots_;
   std::optional<std::chrono::milliseconds> idle_unload_;

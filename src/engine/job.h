@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <memory>
 #include <optional>
 #include <stop_token>
@@ -61,6 +62,10 @@ class Unavailable : public Error {
   using Error::Error;
 };
 
+/// How long an idle model stays in memory. Nothing stands for the server's own setting.
+using KeepAlive = std::optional<std::chrono::milliseconds>;
+constexpr std::chrono::milliseconds for_ever = std::chrono::milliseconds::max();
+
 /// What runs jobs. Any thread may call it.
 class JobQueue {
  public:
@@ -73,6 +78,7 @@ class JobQueue {
     int waiting = 0;        // the parked ones included
     double pool_share = 0;  // of the pages, about how many the running jobs hold
     bool loaded = true;     // or else the next job will wait for the model
+    std::optional<std::chrono::milliseconds> unloads_in;  // if no more jobs come
     uint64_t cache_ram_bytes = 0;
     uint64_t cache_folder_bytes = 0;
     // Totals since the start.
@@ -97,6 +103,10 @@ class JobQueue {
   /// Takes all of the jobs, or throws Unavailable.
   virtual void submit(std::vector<Job> jobs) = 0;
   virtual Status status() const = 0;
+  /// From now on. A model that is idle already counts that time afresh.
+  virtual void keep_loaded(KeepAlive time) = 0;
+  /// Begins to load a model that was unloaded for being idle.
+  virtual void wake() = 0;
 };
 
 }  // namespace hearth

@@ -20,7 +20,10 @@ constexpr std::chrono::milliseconds longest_retry = std::chrono::minutes(1);
 class Scheduler::Core : public std::enable_shared_from_this<Core> {
  public:
   Core(Load load, const SchedulerOptions& options, Progress& progress)
-      : load_(std::move(load)), options_(options), progress_(progress) {}
+      : load_(std::move(load)),
+        options_(options),
+        progress_(progress),
+        patience_(options.idle_unload) {}
 
   void start();
   void stop();
@@ -28,12 +31,15 @@ class Scheduler::Core : public std::enable_shared_from_this<Core> {
   int context() const { return context_; }
   void submit(std::vector<Job> jobs);
   Status status() const;
+  void keep_loaded(KeepAlive time);
+  void wake();
   void drain();
 
  private:
   using Batcher = scheduling::Batcher;
   using Shift = scheduling::Shift;
   using Lock = std::unique_lock<std::mutex>;
+  using Clock = std::chrono::steady_clock;
 
   // The engine's thread. Whichever of these takes the lock throws if the shift has been given up.
   void work(Shift& shift, std::unique_ptr<Batcher> batcher);
@@ -50,8 +56,8 @@ class Scheduler::Core : public std::enable_shared_from_this<Core> {
 
   // These need the lock, and those that take it let go of it for a while.
   void start_thread(std::unique_ptr<Batcher> batcher);
-  /// False if there is still nothing to do after `patience`.
-  bool rest(Lock& lock, std::optional<std::chrono::milliseconds> patience);
+  /// False if the engine is loaded, and there is still nothing to do when it is time to unload it.
+  bool rest(Lock& lock);
   void give_up_thread();
   void on_overdue(Lock& lock);
   void on_fault(Lock& lock, const std::string& cause);
@@ -71,6 +77,9 @@ class Scheduler::Core : public std::enable_shared_from_this<Core> {
   int announcing_ = 0;  // threads that are telling listeners of their ends
   bool draining_ = false;
   bool stopping_ = false;
+  bool woken_ = false;
+  std::optional<std::chrono::milliseconds> patience_;  // before an idle engine is unloaded
+  Clock::time_point idle_since_;
 
   enum class Phase { Working, Resting, Loading, Stuck, Finished };
   Phase phase_ = Phase::Working;                 // of the engine's thread
@@ -129,7 +138,24 @@ JobQueue::Status Scheduler::Core::status() const {
   Status status = status_;
   status.waiting = static_cast<int>(open_.size()) - status.running;
   if (draining_ && status.health == Health::Ready) status.health = Health::Draining;
+  if (patience_ && status.loaded) {
+    const auto idle = phase_ == Phase::Resting ? Clock::now() - idle_since_ : Clock::duration();
+    status.unloads_in = *patience_ - std::chrono::floor<std::chrono::milliseconds>(idle);
+  }
   return status;
+}
+
+void Scheduler::Core::keep_loaded(KeepAlive time) {
+  const Lock lock(mutex_);
+  patience_ = time == for_ever ? std::nullopt : time ? time : options_.idle_unload;
+  idle_since_ = Clock::now();
+  changed_.notify_all();
+}
+
+void Scheduler::Core::wake() {
+  const Lock lock(mutex_);
+  woken_ = true;
+  changed_.notify_all();
 }
 
 void Scheduler::Core::drain() {
@@ -181,20 +207,28 @@ void Scheduler::Core::serve(Shift& shift, Batcher& batcher) {
 std::optional<std::vector<scheduling::Task>> Scheduler::Core::take_arrivals(Shift& shift,
                                                                             bool nothing_to_do) {
   Lock lock = lock_for(shift);
-  const bool too_idle = nothing_to_do && arrivals_.empty() && !rest(lock, options_.idle_unload);
+  const bool too_idle = nothing_to_do && arrivals_.empty() && !rest(lock);
   phase_ = Phase::Working;
   watchdog_->watch();
   if (stopping_ || too_idle) return std::nullopt;
+  woken_ = false;
   return std::exchange(arrivals_, {});
 }
 
-bool Scheduler::Core::rest(Lock& lock, std::optional<std::chrono::milliseconds> patience) {
+bool Scheduler::Core::rest(Lock& lock) {
   phase_ = Phase::Resting;
   watchdog_->rest();
   changed_.notify_all();
-  const auto is_wanted = [&] { return stopping_ || !arrivals_.empty(); };
-  if (patience) return changed_.wait_for(lock, *patience, is_wanted);
-  changed_.wait(lock, is_wanted);
+  idle_since_ = Clock::now();
+  while (!stopping_ && !woken_ && arrivals_.empty()) {
+    if (!status_.loaded || !patience_) {
+      changed_.wait(lock);
+    } else if (const Clock::time_point end = idle_since_ + *patience_; Clock::now() < end) {
+      changed_.wait_until(lock, end);
+    } else {
+      return false;
+    }
+  }
   return true;
 }
 
@@ -207,7 +241,7 @@ bool Scheduler::Core::rest_unloaded(Shift& shift, std::unique_ptr<Batcher> batch
   status_.cache_ram_bytes = PrefixCache::bytes_of(*legacy);
   legacy_ = std::move(legacy);
   shift.note("the model is unloaded until the next request");
-  rest(lock, std::nullopt);
+  rest(lock);
   return !stopping_;
 }
 
@@ -361,6 +395,14 @@ void Scheduler::submit(std::vector<Job> jobs) {
 
 JobQueue::Status Scheduler::status() const {
   return core_->status();
+}
+
+void Scheduler::keep_loaded(KeepAlive time) {
+  core_->keep_loaded(time);
+}
+
+void Scheduler::wake() {
+  core_->wake();
 }
 
 void Scheduler::drain() {

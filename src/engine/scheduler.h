@@ -45,6 +45,8 @@ class Scheduler final : public JobQueue {
   int context() const;
   void submit(std::vector<Job> jobs) override;
   Status status() const override;
+  void keep_loaded(KeepAlive time) override;
+  void wake() override;
 
   /// Refuses new jobs, waits for the others, and saves what the cache's folder lacks.
   void drain();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <stop_token>
 #include <string>
 #include <string_view>
@@ -13,6 +14,9 @@ struct HttpRequest {
   std::string path;    // decoded, and without its query
   std::string body;
   bool from_anthropic_client = false;  // it has an anthropic-version header
+  bool from_browser = false;           // it accepts HTML by name
+  bool is_stranger = false;            // the server has a key, and the request lacks it
+  std::optional<std::string> key;      // the server's, if the request has shown it
 };
 
 /// The client has gone, or has stopped reading.
@@ -30,6 +34,8 @@ class Exchange {
   /// Is signalled as soon as the client hangs up.
   virtual std::stop_token hang_up() const = 0;
 
+  /// For the next respond().
+  virtual void add_header(std::string_view /*name*/, std::string_view /*value*/) {}
   virtual void respond(int status, std::string_view content_type, std::string_view body) = 0;
 
   /// Or else: sends the headers of a 200 at once. The body ends when the handler returns.
@@ -39,6 +45,8 @@ class Exchange {
 
   /// Adds to the request's line in the log, such as its counts of tokens. Never the client's words.
   virtual void remark(std::string_view /*text*/) {}
+  /// For what the page asks all the time. A refusal is logged even so.
+  virtual void keep_out_of_log() {}
 };
 
 }  // namespace hearth::server

@@ -30,6 +30,7 @@ std::string hexadecimal_sha256(std::string_view text) {
 ModelCard ModelCard::of(std::string name, const Model& model, int context) {
   const Checkpoint& checkpoint = model.checkpoint;
   ModelCard card{.name = std::move(name),
+                 .path = checkpoint.path,
                  .architecture = checkpoint.architecture,
                  .format = checkpoint.is_folder ? "safetensors" : "gguf",
                  .modified = time_of_change(checkpoint.path),

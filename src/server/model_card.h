@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <filesystem>
 #include <string>
 
 #include "formats/metadata.h"
@@ -13,6 +14,7 @@ struct ModelCard {
   static ModelCard of(std::string name, const Model& model, int context);
 
   std::string name;
+  std::filesystem::path path;
   std::string architecture;
   std::string format;        // "gguf" or "safetensors"
   std::string quantization;  // the type of most of its bytes, such as "Q4_K"

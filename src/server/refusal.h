@@ -32,4 +32,16 @@ class Overflow : public Refusal {
   }
 };
 
+/// Whatever `work` finds wrong, the request is to blame.
+template <class Work>
+auto blaming_request(const Work& work) {
+  try {
+    return work();
+  } catch (const Refusal&) {
+    throw;
+  } catch (const Error& error) {
+    throw Refusal(400, error.what());
+  }
+}
+
 }  // namespace hearth::server

@@ -9,13 +9,13 @@
 
 namespace hearth::server {
 
-class Service;
+class Host;
 
 struct Route {
   std::string_view method;
   std::string_view path;  // one that ends in * takes any ending
   /// It may throw a Refusal until it begins a stream, and HungUp at any time.
-  void (*handle)(Service& service, Exchange& exchange);
+  void (*handle)(Host& host, Exchange& exchange);
   bool needs_key = true;
 };
 

@@ -1,28 +1,13 @@
 #include "server/service.h"
 
 #include <algorithm>
-#include <cmath>
-#include <numeric>
 #include <random>
 
 #include "engine/generate.h"
-#include "server/exchange.h"
 #include "server/refusal.h"
 
 namespace hearth::server {
 namespace {
-
-/// Whatever `work` finds wrong, the request is to blame.
-template <class Work>
-auto blaming_request(const Work& work) {
-  try {
-    return work();
-  } catch (const Refusal&) {
-    throw;
-  } catch (const Error& error) {
-    throw Refusal(400, error.what());
-  }
-}
 
 /// What reasoning may take of the `room` that a reply has. The answer is left half of a short
 /// reply, and a quarter of a long one up to 8,192 tokens.
@@ -30,23 +15,6 @@ int thinking_budget(int64_t room, std::optional<int64_t> wanted) {
   const int64_t for_answer = std::min(room / 2, std::clamp<int64_t>(room / 4, 512, 8192));
   return static_cast<int>(std::min(room - for_answer, wanted.value_or(room)));
 }
-
-void shorten_embedding(std::vector<float>& vector, size_t dimensions) {
-  vector.resize(dimensions);
-  const double length =
-      std::sqrt(std::inner_product(vector.begin(), vector.end(), vector.begin(), 0.0));
-  if (length == 0) return;
-  for (float& item : vector) item = static_cast<float>(item / length);
-}
-
-class UntilHangUp final : public Progress {
- public:
-  explicit UntilHangUp(std::stop_token hang_up) : hang_up_(std::move(hang_up)) {}
-  bool cancelled() const override { return hang_up_.stop_requested(); }
-
- private:
-  std::stop_token hang_up_;
-};
 
 }  // namespace
 
@@ -167,48 +135,6 @@ Generation Service::start(const Completion& completion, const std::stop_token& h
     throw Refusal(503, error.what());
   }
   return Generation(mailbox);
-}
-
-Embeddings Service::embed(const EmbeddingRequest& request, const std::stop_token& hang_up) const {
-  if (settings_.embedder == nullptr)
-    throw Refusal(400, "this server has no model for embeddings; start it with --embed MODEL");
-  Embedder& embedder = *settings_.embedder;
-  if (request.texts.size() > EmbeddingRequest::max_texts) {
-    throw Refusal(400, fmt::format("input may have {} texts at most", EmbeddingRequest::max_texts),
-                  "input");
-  }
-  const int64_t dimensions = request.dimensions.value_or(embedder.width());
-  if (dimensions < 1 || dimensions > embedder.width())
-    throw Refusal(400, fmt::format("dimensions must be from 1 to {}", embedder.width()),
-                  "dimensions");
-
-  Embeddings result;
-  std::vector<std::vector<Token>> texts;
-  for (const auto& input : request.texts) {
-    texts.push_back(blaming_request([&] {
-      const auto* text = std::get_if<std::string>(&input);
-      std::vector<Token> tokens =
-          text ? embedder.encode(*text) : std::get<std::vector<Token>>(input);
-      if (request.truncate) tokens = embedder.truncate(std::move(tokens));
-      if (std::ssize(tokens) > embedder.max_tokens())
-        throw Overflow(tokens.size(), embedder.max_tokens());
-      embedder.check(tokens);
-      return tokens;
-    }));
-    result.tokens += std::ssize(texts.back());
-  }
-  try {
-    UntilHangUp progress(hang_up);
-    result.vectors = embedder.embed(texts, progress);
-  } catch (const Cancelled&) {
-    throw HungUp();
-  } catch (const Error& error) {
-    throw Refusal(500, error.what());
-  }
-  if (dimensions < embedder.width()) {
-    for (std::vector<float>& vector : result.vectors) shorten_embedding(vector, dimensions);
-  }
-  return result;
 }
 
 }  // namespace hearth::server

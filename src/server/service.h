@@ -5,7 +5,6 @@
 #include <optional>
 #include <stop_token>
 
-#include "engine/embedder.h"
 #include "server/choice.h"
 #include "server/generation.h"
 #include "server/model_card.h"
@@ -14,20 +13,7 @@
 
 namespace hearth::server {
 
-struct EmbeddingRequest {
-  static constexpr size_t max_texts = 2048;
-
-  std::vector<std::variant<std::string, std::vector<Token>>> texts;
-  std::optional<int64_t> dimensions;  // the first so many, brought to unit length again
-  bool truncate = false;
-};
-
-struct Embeddings {
-  std::vector<std::vector<float>> vectors;
-  int64_t tokens = 0;
-};
-
-/// All that the protocols can ask for. Any thread may call it, and it throws Refusals.
+/// All that the protocols can ask of one model. Any thread may call it, and it throws Refusals.
 class Service {
  public:
   struct Settings {
@@ -35,11 +21,9 @@ class Service {
     int slots = 1;
     /// How long a stream may stay silent before it is sent a sign of life.
     std::chrono::milliseconds keep_alive = std::chrono::seconds(10);
-    Embedder* embedder = nullptr;
-    std::optional<ModelCard> embedding_card;
   };
 
-  /// `queue` and the embedder must outlive it.
+  /// `queue` must outlive it.
   Service(Settings settings, const Tokenizer& tokenizer, JobQueue& queue);
 
   const Settings& settings() const { return settings_; }
@@ -54,7 +38,9 @@ class Service {
   ChatPrompt render(const Chat& chat) const;
   /// Checks and queues it. `hang_up` cancels it.
   Generation start(const Completion& completion, const std::stop_token& hang_up);
-  Embeddings embed(const EmbeddingRequest& request, const std::stop_token& hang_up) const;
+  /// These two are the queue's.
+  void keep_loaded(KeepAlive time) { queue_.keep_loaded(time); }
+  void wake() { queue_.wake(); }
 
  private:
   std::vector<Token> tokens_of(const RawPrompt& prompt) const;
@@ -70,6 +56,23 @@ class Service {
   std::optional<ChatFormat> format_;
   std::string why_no_format_;
   ReplyConstraints constraints_;
+};
+
+/// While it lives, a request is under way. The model then stays for the time that it asked for.
+class KeptLoaded {
+ public:
+  KeptLoaded(Service& service, KeepAlive time) : service_(service), time_(time) {
+    service.keep_loaded(std::nullopt);  // whatever the last request asked for
+  }
+  ~KeptLoaded() {
+    if (time_) service_.keep_loaded(time_);
+  }
+  KeptLoaded(const KeptLoaded&) = delete;
+  KeptLoaded& operator=(const KeptLoaded&) = delete;
+
+ private:
+  Service& service_;
+  KeepAlive time_;
 };
 
 }  // namespace hearth::server

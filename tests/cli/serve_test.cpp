@@ -98,6 +98,96 @@ TEST_F(ServeCommand, UnloadsAnIdleModelUntilItIsAskedFor) {
                    {"takes a time"}, 2);
 }
 
+class ServedStore : public ServeCommand {
+ protected:
+  ServedStore() {
+    fs::create_directories(store / "one");
+    fs::create_directories(store / "two");
+    fs::copy(gguf("q8_0"), store / "one/one-Q8_0.gguf");
+    fs::copy(gguf("f16"), store / "two/two-F16.gguf");
+  }
+
+  nlohmann::json json_at(const std::string& route, const nlohmann::json& body = {}) const {
+    return nlohmann::json::parse(
+        ask(http_request(body.is_null() ? "GET" : "POST", route, body.is_null() ? "" : body.dump()))
+            .body);
+  }
+  /// The name of the model that answers, or the error.
+  std::string answering(const std::string& name) const {
+    nlohmann::json reply =
+        json_at("/v1/completions", {{"model", name}, {"prompt", "a"}, {"max_tokens", 2}});
+    return reply.contains("error") ? reply["error"]["message"] : reply["model"];
+  }
+  /// The name under which that folder's model is listed.
+  std::string installed(const std::string& folder) const {
+    const nlohmann::json models = json_at("/hearth/models");
+    for (const nlohmann::json& entry : models["installed"]) {
+      if (entry["name"].get<std::string>().starts_with("org/" + folder)) return entry["name"];
+    }
+    return "unlisted";
+  }
+
+  const fs::path store = path(".lmstudio/models/org");
+};
+
+TEST_F(ServedStore, StartsWithNoModelAndLoadsTheOneThatARequestNames) {
+  launch({"--ctx", "300"});
+  await_start();
+  EXPECT_THAT(answering("claude-x"), HasSubstr("no model is loaded"));
+  expect_failure(hearth(connect("codex")), {"has no model loaded"});
+  EXPECT_EQ(json_at("/api/tags")["models"].size(), 2);
+  EXPECT_EQ(json_at("/api/show", {{"model", installed("two")}})["details"]["quantization_level"],
+            "F16");
+  EXPECT_TRUE(json_at("/hearth/status")["model"].is_null());
+  for (const char* folder : {"one", "two"}) {
+    EXPECT_EQ(answering(installed(folder) + ":latest"), installed(folder));
+    EXPECT_EQ(answering("claude-x"), installed(folder));
+  }
+  EXPECT_THAT(output_of(connect("codex")), HasSubstr(installed("two")));
+  EXPECT_THAT(log(), testing::Not(HasSubstr("/hearth/status")));
+  server->signal(SIGTERM);
+  EXPECT_EQ(server->wait(), 0);
+  expect_failure(hearth({"serve", "--name", "x"}), {"--name needs a MODEL"}, 2);
+}
+
+TEST_F(ServedStore, GoesBackToItsModelIfAnotherCannotBeLoaded) {
+  const TempDir other;
+  const std::string few_positions = TinyModel("gpt2").write(other.path() / "gpt2");
+  output_of({"convert", few_positions, store / "one/one-Q8_0.gguf"});
+  fs::resize_file(store / "two/two-F16.gguf", 5000);
+  start({"--ctx", "5000", "--name", "first"});
+  EXPECT_THAT(answering(installed("one")),
+              testing::ContainsRegex("positions.*first is loaded again"));
+  EXPECT_THAT(answering(installed("two")), HasSubstr("cannot be loaded"));
+  EXPECT_EQ(answering(""), "first");
+  EXPECT_THAT(json_at("/hearth/models/remove", {{"name", "first"}}).dump(), HasSubstr("in use"));
+  json_at("/hearth/models/unload", nlohmann::json::object());
+  EXPECT_EQ(answering("first"), "first");
+}
+
+TEST_F(ServedStore, FollowsKeepAlive) {
+  start();
+  const auto in_memory = [&] { return !json_at("/api/ps")["models"].empty(); };
+  const nlohmann::json asked{{"prompt", "a"}, {"stream", false}, {"options", {{"num_predict", 2}}}};
+  nlohmann::json briefly = asked;
+  briefly["keep_alive"] = 0;
+  EXPECT_EQ(json_at("/api/generate", briefly)["eval_count"], 2);
+  EXPECT_TRUE(eventually([&] { return !in_memory(); }));
+  EXPECT_EQ(json_at("/api/generate", {{"keep_alive", "1h"}})["done_reason"], "load");
+  EXPECT_TRUE(eventually(in_memory));
+  const std::string in_an_hour = json_at("/api/ps")["models"][0]["expires_at"];
+  EXPECT_EQ(json_at("/api/generate", asked)["eval_count"], 2);
+  const std::string never = json_at("/api/ps")["models"][0]["expires_at"];
+  EXPECT_GT(std::stoi(never), std::stoi(in_an_hour) + 90);
+}
+
+TEST_F(ServedStore, ListsOnlyTheLoadedModelToAClientWithoutTheKey) {
+  start({"--ctx", "300", "--api-key", "k"});
+  EXPECT_EQ(json_at("/v1/models")["data"].size(), 1);
+  EXPECT_THAT(ask(http_request("GET", "/v1/models", "", "x-api-key: k\r\n")).body,
+              HasSubstr("org/two"));
+}
+
 TEST_F(ServeCommand, StartsWithTheRamThatItsRefusalNames) {
   const Outcome refused =
       hearth({"serve", model, "--port", "0", "--device", "cpu", "--ctx", "300", "--ram", "1MiB"});

@@ -15,6 +15,7 @@ Pick scripted_pick(Token token, std::optional<int> alternatives) {
 server::Service::Settings with_scripted_card(server::Service::Settings settings,
                                              const Tokenizer& tokenizer) {
   settings.card = {.name = "scripted",
+                   .path = "/scripted.gguf",
                    .architecture = "qwen3",
                    .format = "gguf",
                    .quantization = "Q4_K",
@@ -149,11 +150,51 @@ void ScriptedQueue::play(const Job& job, const Script& script) {
   stalled_.emplace_back(job.cancel, [listener = job.listener] { listener->on_end({Cancelled}); });
 }
 
+void ScriptedQueue::keep_loaded(KeepAlive time) {
+  const std::lock_guard lock(mutex_);
+  kept_.push_back(time);
+}
+
+std::vector<KeepAlive> ScriptedQueue::kept() const {
+  const std::lock_guard lock(mutex_);
+  return kept_;
+}
+
+EmptyHome::EmptyHome() {
+  environment.emplace_back("HOME", home.path());
+  environment.emplace_back("HF_HUB_OFFLINE", "1");
+  environment.emplace_back("OLLAMA_MODELS", home.path() / "ollama");
+  for (const char* name : {"HF_HOME", "HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE", "XDG_CACHE_HOME"})
+    environment.emplace_back(name, std::nullopt);
+}
+
+void start_with(server::Host& host, server::Service& service) {
+  struct Borrowed final : server::ServedModel {
+    explicit Borrowed(server::Service& lent) : own(lent) {}
+    server::Service& service() override { return own; }
+    Holdings holdings() const override { return {.devices = "a script"}; }
+    void drain() override {}
+
+    server::Service& own;
+  };
+  Progress silent;
+  const server::ModelCard& card = service.settings().card;
+  host.start_with(
+      {card.name, card.path}, [&service](Progress&) { return std::make_unique<Borrowed>(service); },
+      silent);
+}
+
 ScriptedService::ScriptedService(const std::string& chat_template,
-                                 server::Service::Settings settings)
+                                 server::Service::Settings settings,
+                                 std::optional<server::EmbeddingService> embeddings)
     : tokenizer(scripted_vocabulary(chat_template)),
       queue(tokenizer),
-      service(with_scripted_card(std::move(settings), tokenizer), tokenizer, queue) {}
+      service(with_scripted_card(std::move(settings), tokenizer), tokenizer, queue),
+      host({.open = [](const server::NamedFile&) -> server::Loader { fail("it is no script"); },
+            .embeddings = std::move(embeddings)},
+           silent) {
+  start_with(host, service);
+}
 
 void RecordedExchange::respond(int code, std::string_view type, std::string_view text) {
   if (status != 0) throw std::logic_error("a second response");

@@ -1,12 +1,15 @@
 #pragma once
 
+#include <atomic>
 #include <deque>
+#include <map>
 #include <mutex>
 #include <string>
 #include <vector>
 
 #include "server/exchange.h"
-#include "server/service.h"
+#include "server/hosting/host.h"
+#include "support/helpers.h"
 
 // A real Service over a queue that says what a test tells it to.
 
@@ -55,6 +58,11 @@ class ScriptedQueue final : public JobQueue {
   /// Throws Unavailable unless the status is Ready.
   void submit(std::vector<Job> jobs) override;
   Status status() const override;
+  void keep_loaded(KeepAlive time) override;
+  void wake() override { ++wakings; }
+
+  std::vector<KeepAlive> kept() const;
+  std::atomic<int> wakings = 0;
 
  private:
   void play(const Job& job, const Script& script);
@@ -64,19 +72,34 @@ class ScriptedQueue final : public JobQueue {
   std::deque<Script> scripts_;
   std::vector<Seen> seen_;
   Status status_;
+  std::vector<KeepAlive> kept_;
   std::deque<std::stop_callback<std::function<void()>>> stalled_;
 };
 
-struct ScriptedService {
+/// While it lives, the machine has no models and no way to the hub.
+struct EmptyHome {
+  EmptyHome();
+
+  const TempDir home;
+  std::deque<ScopedEnv> environment;
+};
+
+/// Has a host start with a service that outlives it.
+void start_with(server::Host& host, server::Service& service);
+
+struct ScriptedService : EmptyHome {
   static constexpr int context = 4096;
 
   /// The card is filled in, with the name "scripted".
   explicit ScriptedService(const std::string& chat_template = scripted_template,
-                           server::Service::Settings settings = {});
+                           server::Service::Settings settings = {},
+                           std::optional<server::EmbeddingService> embeddings = {});
 
   Tokenizer tokenizer;
   ScriptedQueue queue;
   server::Service service;
+  Progress silent;
+  server::Host host;
 };
 
 /// Keeps what a handler sends.
@@ -86,6 +109,9 @@ struct RecordedExchange final : server::Exchange {
   const server::HttpRequest& request() const override { return sent; }
   std::stop_token hang_up() const override { return client.get_token(); }
   void respond(int code, std::string_view type, std::string_view text) override;
+  void add_header(std::string_view name, std::string_view value) override {
+    headers[std::string(name)] = value;
+  }
   void begin_stream(std::string_view type) override;
   void write(std::string_view bytes) override;
 
@@ -97,6 +123,7 @@ struct RecordedExchange final : server::Exchange {
   int status = 0;
   bool streamed = false;
   std::string content_type;
+  std::map<std::string, std::string> headers;
   std::string body;
 };
 

@@ -72,8 +72,12 @@ void Access::check_source(const RequestHead& head) const {
                                  printable(name), key ? ", send its API key" : ""));
 }
 
+bool Access::lacks_key(const RequestHead& head) const {
+  return key && !bears_key(head, *key);
+}
+
 void Access::check_key(const RequestHead& head) const {
-  if (!key || bears_key(head, *key)) return;
+  if (!lacks_key(head)) return;
   throw Refusal(401,
                 "the API key is missing or wrong; send it as 'Authorization: Bearer KEY' or "
                 "'x-api-key: KEY'");

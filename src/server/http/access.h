@@ -17,6 +17,7 @@ struct Access {
   void check_source(const RequestHead& head) const;
   /// Throws a Refusal if there is a key, and the request lacks it.
   void check_key(const RequestHead& head) const;
+  bool lacks_key(const RequestHead& head) const;
   /// What lets a page of an allowed origin send this request, or read its response.
   Headers cors_headers(const RequestHead& head) const;
 

@@ -131,7 +131,7 @@ void Connection::read_head() {
 
 void Connection::admit() {
   const Route& route = commons_.router.route(turn_->head);
-  if (commons_.service == nullptr) throw Refusal(503, "the model is loading; try again shortly");
+  if (commons_.host == nullptr) throw Refusal(503, "the model is loading; try again shortly");
   if (commons_.requests >= commons_.limits.requests)
     throw Refusal(503, "the server is busy with all the requests that it takes; try again shortly");
   turn_->route = &route;
@@ -152,11 +152,10 @@ void Connection::read_body() {
     deadline_.set(std::min(deadline_.time() + earned, Alarm::Clock::now() + limits.patience));
     return;
   }
-  HttpRequest request = request_of(turn_->head);
+  HttpRequest request = commons_.router.request_of(turn_->head);
   request.body = turn_->reader.take_body();
   HandlerThread::Owner& owner = *this;
-  turn_->handler.emplace(commons_.loop, owner, *turn_->route, *commons_.service,
-                         std::move(request));
+  turn_->handler.emplace(commons_.loop, owner, *turn_->route, *commons_.host, std::move(request));
   enter(Phase::Handling);
 }
 
@@ -183,6 +182,7 @@ void Connection::on_piece(std::string_view bytes) {
 void Connection::on_result(HandlerThread::Result result) {
   turn_->handler.reset();
   turn_->entry.remark = std::move(result.remark);
+  turn_->is_routine = result.is_routine && !result.refusal;
   if (phase_ == Phase::Closed) {
     if (turn_->streams && !result.hung_up && turn_->entry.mishap == client_hung_up)
       turn_->entry.mishap = {};  // it had its last event
@@ -266,7 +266,7 @@ void Connection::end_turn() {
   if (!turn_) return;
   if (turn_->route != nullptr) --commons_.requests;
   commons_.body_bytes -= turn_->counted_body_bytes;
-  commons_.log(turn_->entry.line(socket_.peer_address(), turn_->head));
+  if (!turn_->is_routine) commons_.log(turn_->entry.line(socket_.peer_address(), turn_->head));
   turn_.reset();
 }
 

@@ -20,7 +20,7 @@ class Connection final : private Socket::Owner, private HandlerThread::Owner {
     HttpLimits limits;
     Router router;
     std::function<void(std::string_view)> log;
-    Service* service = nullptr;  // until the model is loaded
+    Host* host = nullptr;  // until the model is loaded
     bool draining = false;
 
     size_t connections = 0;
@@ -62,6 +62,7 @@ class Connection final : private Socket::Owner, private HandlerThread::Owner {
     size_t counted_body_bytes = 0;
     std::optional<HandlerThread> handler;
     bool streams = false;
+    bool is_routine = false;  // so it is not logged
     bool is_last = false;
     LogEntry entry;
   };

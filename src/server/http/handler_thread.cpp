@@ -7,19 +7,19 @@
 
 namespace hearth::server {
 
-HandlerThread::HandlerThread(EventLoop& loop, Owner& owner, const Route& route, Service& service,
+HandlerThread::HandlerThread(EventLoop& loop, Owner& owner, const Route& route, Host& host,
                              HttpRequest request)
     : loop_(loop), owner_(owner), request_(std::move(request)) {
   try {
-    thread_ = std::jthread([this, &route, &service] { run(route, service); });
+    thread_ = std::jthread([this, &route, &host] { run(route, host); });
   } catch (const std::system_error&) {
     throw Refusal(503, "the server cannot start another thread; try again shortly");
   }
 }
 
-void HandlerThread::run(const Route& route, Service& service) {
+void HandlerThread::run(const Route& route, Host& host) {
   try {
-    route.handle(service, *this);
+    route.handle(host, *this);
   } catch (const HungUp&) {
     result_.hung_up = true;
   } catch (const Refusal& refusal) {
@@ -32,10 +32,13 @@ void HandlerThread::run(const Route& route, Service& service) {
   loop_.post([this] { owner_.on_result(std::move(result_)); });
 }
 
+void HandlerThread::add_header(std::string_view name, std::string_view value) {
+  headers_.emplace_back(name, value);
+}
+
 void HandlerThread::respond(int status, std::string_view content_type, std::string_view body) {
-  result_.response = {.status = status,
-                      .headers = {{"Content-Type", std::string(content_type)}},
-                      .body = std::string(body)};
+  add_header("Content-Type", content_type);
+  result_.response = {status, std::exchange(headers_, {}), std::string(body)};
 }
 
 void HandlerThread::begin_stream(std::string_view content_type) {

@@ -18,6 +18,7 @@ class HandlerThread final : private Exchange {
     std::optional<HttpResponse> response;
     std::optional<Refusal> refusal;  // which any failure becomes
     bool hung_up = false;
+    bool is_routine = false;
     std::string remark;
   };
 
@@ -34,8 +35,7 @@ class HandlerThread final : private Exchange {
   };
 
   /// Throws a Refusal if no thread can be had.
-  HandlerThread(EventLoop& loop, Owner& owner, const Route& route, Service& service,
-                HttpRequest request);
+  HandlerThread(EventLoop& loop, Owner& owner, const Route& route, Host& host, HttpRequest request);
 
   void signal_hang_up() { hang_up_.request_stop(); }
   /// Says that every piece that the owner was given has been sent.
@@ -44,18 +44,21 @@ class HandlerThread final : private Exchange {
  private:
   const HttpRequest& request() const override { return request_; }
   std::stop_token hang_up() const override { return hang_up_.get_token(); }
+  void add_header(std::string_view name, std::string_view value) override;
+  void keep_out_of_log() override { result_.is_routine = true; }
   void respond(int status, std::string_view content_type, std::string_view body) override;
   void begin_stream(std::string_view content_type) override;
   void write(std::string_view bytes) override;
   void remark(std::string_view text) override { result_.remark = text; }
 
-  void run(const Route& route, Service& service);
+  void run(const Route& route, Host& host);
 
   EventLoop& loop_;
   Owner& owner_;
   const HttpRequest request_;
   std::stop_source hang_up_;
   Result result_;
+  Headers headers_;
 
   std::mutex mutex_;
   std::condition_variable_any acknowledged_;

@@ -18,8 +18,8 @@ HttpServer::~HttpServer() {
   shut_down([](Connection& connection) { connection.close("the server stopped"); });
 }
 
-void HttpServer::serve(Service& service) {
-  loop_.post([this, &service] { commons_.service = &service; });
+void HttpServer::serve(Host& host) {
+  loop_.post([this, &host] { commons_.host = &host; });
 }
 
 void HttpServer::drain() {

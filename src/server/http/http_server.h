@@ -30,8 +30,8 @@ class HttpServer {
 
   int port() const { return port_number_; }
 
-  /// `service` must outlive this.
-  void serve(Service& service);
+  /// `host` must outlive this.
+  void serve(Host& host);
   /// Stops listening, and returns when the responses under way have been sent.
   void drain();
 

@@ -16,10 +16,14 @@ bool route_covers(const Route& route, std::string_view path) {
 
 }  // namespace
 
-HttpRequest request_of(const RequestHead& head) {
+HttpRequest Router::request_of(const RequestHead& head) const {
+  const bool is_stranger = access_.lacks_key(head);
   return {.method = head.method == "HEAD" ? "GET" : head.method,
           .path = head.path(),
-          .from_anthropic_client = head.header("anthropic-version").has_value()};
+          .from_anthropic_client = head.header("anthropic-version").has_value(),
+          .from_browser = head.header("accept").value_or("").find("text/html") != std::string::npos,
+          .is_stranger = is_stranger,
+          .key = is_stranger ? std::nullopt : access_.key};
 }
 
 const Route& Router::route(const RequestHead& head) const {

@@ -7,15 +7,14 @@
 
 namespace hearth::server {
 
-/// What a handler is told of a head. The body is left empty.
-HttpRequest request_of(const RequestHead& head);
-
 /// Decides from a request's head what is to answer it.
 class Router {
  public:
   Router(std::span<const Route> routes, Access access)
       : routes_(routes), access_(std::move(access)) {}
 
+  /// What a handler is told of a head. The body is left empty.
+  HttpRequest request_of(const RequestHead& head) const;
   /// Throws a Refusal if no route takes the request, or its sender may not use that route.
   const Route& route(const RequestHead& head) const;
   /// The answer to OPTIONS. Throws a Refusal too.

@@ -137,9 +137,7 @@ Json error_of(const Refusal& refusal) {
           {"error", {{"type", error_type_of(refusal.status)}, {"message", message}}}};
 }
 
-void messages(Service& service, Exchange& exchange) {
-  const Json document = parse_body(exchange.request());
-  const Field body(document);
+void messages(Service& service, Exchange& exchange, const Field& body) {
   Completion completion{.questions = {read_chat(body)}, .sampling = read_sampling(service, body)};
   completion.max_tokens = body["max_tokens"].integer(0);
   completion.thinking_tokens = body["thinking"]["budget_tokens"].find_integer(0);
@@ -148,9 +146,8 @@ void messages(Service& service, Exchange& exchange) {
       .answer(completion);
 }
 
-void count_tokens(Service& service, Exchange& exchange) {
-  const Json document = parse_body(exchange.request());
-  const ChatPrompt prompt = service.render(read_chat(Field(document)));
+void count_tokens(Service& service, Exchange& exchange, const Field& body) {
+  const ChatPrompt prompt = service.render(read_chat(body));
   respond_json(exchange, {{"input_tokens", prompt.tokens.size()}});
 }
 

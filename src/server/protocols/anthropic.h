@@ -8,8 +8,8 @@
 
 namespace hearth::server::protocols::anthropic {
 
-void messages(Service& service, Exchange& exchange);
-void count_tokens(Service& service, Exchange& exchange);
+void messages(Service& service, Exchange& exchange, const Field& body);
+void count_tokens(Service& service, Exchange& exchange, const Field& body);
 
 Json error_of(const Refusal& refusal);
 

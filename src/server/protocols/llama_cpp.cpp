@@ -64,8 +64,8 @@ Json error_of(const Refusal& refusal) {
             {"type", error_type_of(refusal.status)}}}};
 }
 
-void health(Service& service, Exchange& exchange) {
-  const JobQueue::Status status = service.status();
+void health(Host& host, Exchange& exchange) {
+  const JobQueue::Status status = host.status();
   Json body{{"status", name_of(status.health)}};
   if (!status.last_fault.empty()) body["last_fault"] = status.last_fault;
   if (status.health == JobQueue::Health::Ready) return respond_json(exchange, body);
@@ -73,7 +73,9 @@ void health(Service& service, Exchange& exchange) {
   respond_json(exchange, body, 503);
 }
 
-void props(Service& service, Exchange& exchange) {
+void props(Host& host, Exchange& exchange) {
+  const ModelSwitch::Lease model = host.model_for("", exchange.hang_up());
+  const Service& service = model->service();
   const Tokenizer& tokenizer = service.tokenizer();
   const Vocabulary& vocabulary = tokenizer.vocabulary();
   const bool chats = service.chats();
@@ -93,9 +95,7 @@ void props(Service& service, Exchange& exchange) {
                           {"build_info", fmt::format("hearth {}", hearth::version())}});
 }
 
-void tokenize(Service& service, Exchange& exchange) {
-  const Json document = parse_body(exchange.request());
-  const Field body(document);
+void tokenize(Service& service, Exchange& exchange, const Field& body) {
   const Tokenizer& tokenizer = service.tokenizer();
   Prompt text{body["content"].string()};
   if (!body["parse_special"].flag_or(true) && !text.text.empty())
@@ -114,9 +114,8 @@ void tokenize(Service& service, Exchange& exchange) {
   exchange.respond(200, "application/json", R"({"tokens":[)" + list + "]}");
 }
 
-void detokenize(Service& service, Exchange& exchange) {
-  const Json document = parse_body(exchange.request());
-  const Field field = Field(document)["tokens"];
+void detokenize(Service& service, Exchange& exchange, const Field& body) {
+  const Field field = body["tokens"];
   const std::vector<Token> tokens = field.tokens();
   const int vocabulary = service.settings().card.vocabulary;
   for (const Token token : tokens) {
@@ -126,9 +125,8 @@ void detokenize(Service& service, Exchange& exchange) {
   respond_json(exchange, {{"content", service.tokenizer().decode(tokens)}});
 }
 
-void apply_template(Service& service, Exchange& exchange) {
-  const Json document = parse_body(exchange.request());
-  const ChatPrompt prompt = service.render(openai::read_chat(Field(document)));
+void apply_template(Service& service, Exchange& exchange, const Field& body) {
+  const ChatPrompt prompt = service.render(openai::read_chat(body));
   respond_json(exchange, {{"prompt", prompt.text.text}});
 }
 

@@ -2,6 +2,8 @@
 
 #include "base/json.h"
 #include "server/exchange.h"
+#include "server/hosting/host.h"
+#include "server/protocols/field.h"
 #include "server/refusal.h"
 #include "server/service.h"
 
@@ -9,12 +11,12 @@
 
 namespace hearth::server::protocols::llama_cpp {
 
-void health(Service& service, Exchange& exchange);
-void props(Service& service, Exchange& exchange);
-void metrics(Service& service, Exchange& exchange);
-void tokenize(Service& service, Exchange& exchange);
-void detokenize(Service& service, Exchange& exchange);
-void apply_template(Service& service, Exchange& exchange);
+void health(Host& host, Exchange& exchange);
+void props(Host& host, Exchange& exchange);
+void metrics(Host& host, Exchange& exchange);
+void tokenize(Service& service, Exchange& exchange, const Field& body);
+void detokenize(Service& service, Exchange& exchange, const Field& body);
+void apply_template(Service& service, Exchange& exchange, const Field& body);
 
 Json error_of(const Refusal& refusal);
 

@@ -43,8 +43,8 @@ void add_experts(Exposition& page, const tiers::Traffic& experts) {
 
 }  // namespace
 
-void metrics(Service& service, Exchange& exchange) {
-  const JobQueue::Status now = service.status();
+void metrics(Host& host, Exchange& exchange) {
+  const JobQueue::Status now = host.status();
   Exposition page;
   // These have llama.cpp's names, so that its dashboards work.
   page.counter("llamacpp:prompt_tokens_total", now.read_tokens, "Tokens of prompts that were read");
@@ -72,7 +72,7 @@ void metrics(Service& service, Exchange& exchange) {
   page.counter("hearth_replies_parked_total", now.parked, "Times that a reply gave up its place");
   page.counter("hearth_faults_total", now.faults, "Faults of the engine");
   page.gauge("hearth_ready", now.health == JobQueue::Health::Ready, "1 if requests are taken");
-  page.gauge("hearth_loaded", now.loaded, "0 while the model is unloaded for being idle");
+  page.gauge("hearth_loaded", now.loaded, "0 while no model is in memory");
   page.gauge("hearth_pool_usage_ratio", now.pool_share, "Share of the pages that replies hold");
   page.gauge("hearth_cache_ram_bytes", now.cache_ram_bytes, "Idle state in main memory");
   page.gauge("hearth_cache_disk_bytes", now.cache_folder_bytes, "Idle state on disk");

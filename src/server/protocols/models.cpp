@@ -1,11 +1,18 @@
 #include "server/protocols/models.h"
 
+#include <algorithm>
+#include <array>
+
+#include "base/strings.h"
 #include "server/protocols/writing.h"
+#include "server/refusal.h"
 
 namespace hearth::server::protocols {
 namespace {
 
-Json model_entry(const HttpRequest& request, const ModelCard& card) {
+Json model_entry(const HttpRequest& request, const ListedModel& model) {
+  constexpr std::array uses{"loaded", "embeddings", "installed"};
+  const ModelCard& card = model.card;
   if (request.from_anthropic_client) {
     return {{"type", "model"},           {"id", card.name},
             {"display_name", card.name}, {"created_at", iso_time(card.modified)},
@@ -22,40 +29,57 @@ Json model_entry(const HttpRequest& request, const ModelCard& card) {
             {"n_vocab", card.vocabulary},
             {"n_embd", card.width},
             {"n_params", card.parameters},
-            {"size", card.bytes}}}};
+            {"size", card.bytes},
+            {"use", uses[static_cast<size_t>(model.use)]}}}};
 }
 
 }  // namespace
 
-std::vector<const ModelCard*> served_cards(const Service& service) {
-  const Service::Settings& settings = service.settings();
-  std::vector<const ModelCard*> cards{&settings.card};
-  if (settings.embedding_card) cards.push_back(&*settings.embedding_card);
-  return cards;
-}
-
-const ModelCard& card_named(const Service& service, std::string_view name) {
-  for (const ModelCard* card : served_cards(service)) {
-    if (name == card->name || name == card->name + ":latest") return *card;
+std::vector<ListedModel> listed_models(Host& host, const HttpRequest& request) {
+  std::vector<ListedModel> models;
+  if (const ModelSwitch::Lease loaded = host.models().peek())
+    models.push_back({loaded->service().settings().card, ListedModel::Use::Loaded});
+  if (const EmbeddingService* embeddings = host.embeddings_if_any())
+    models.push_back({embeddings->card(), ListedModel::Use::Embeds});
+  if (request.is_stranger) return models;
+  for (InstalledModel& model : host.library().installed()) {
+    const auto is_it = [&](const ListedModel& listed) { return listed.card.name == model.name; };
+    if (model.card && std::ranges::none_of(models, is_it))
+      models.push_back({std::move(*model.card), ListedModel::Use::Installed});
   }
-  return service.settings().card;
+  return models;
 }
 
-void list_models(Service& service, Exchange& exchange) {
-  const std::vector<const ModelCard*> cards = served_cards(service);
+ListedModel model_named(Host& host, const HttpRequest& request, std::string_view name) {
+  const EmbeddingService* embeddings = host.embeddings_if_any();
+  if (embeddings != nullptr && is_named(name, embeddings->card().name))
+    return {embeddings->card(), ListedModel::Use::Embeds};
+  std::optional<InstalledModel> other = request.is_stranger ? std::nullopt : host.other_model(name);
+  if (other && other->card) return {std::move(*other->card), ListedModel::Use::Installed};
+  if (const ModelSwitch::Lease loaded = host.models().peek())
+    return {loaded->service().settings().card, ListedModel::Use::Loaded};
+  throw Refusal(404, fmt::format("there is no model named '{}'", printable(name, 200)), "model");
+}
+
+void list_models(Host& host, Exchange& exchange) {
+  const HttpRequest& request = exchange.request();
+  Json data = Json::array();
+  for (const ListedModel& model : listed_models(host, request))
+    data.push_back(model_entry(request, model));
   Json list{{"object", "list"}};
-  if (exchange.request().from_anthropic_client)
-    list = {
-        {"has_more", false}, {"first_id", cards.front()->name}, {"last_id", cards.back()->name}};
-  for (const ModelCard* card : cards)
-    list["data"].push_back(model_entry(exchange.request(), *card));
+  if (request.from_anthropic_client) {
+    list = {{"has_more", false},
+            {"first_id", data.empty() ? Json() : data.front()["id"]},
+            {"last_id", data.empty() ? Json() : data.back()["id"]}};
+  }
+  list["data"] = std::move(data);
   respond_json(exchange, list);
 }
 
-void get_model(Service& service, Exchange& exchange) {
+void get_model(Host& host, Exchange& exchange) {
   const HttpRequest& request = exchange.request();
   const std::string name = request.path.substr(std::string_view("/v1/models/").size());
-  respond_json(exchange, model_entry(request, card_named(service, name)));
+  respond_json(exchange, model_entry(request, model_named(host, request, name)));
 }
 
 }  // namespace hearth::server::protocols

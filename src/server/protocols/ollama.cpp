@@ -101,17 +101,20 @@ class LineResponder final : public Responder {
   Endpoint endpoint_;
 };
 
-/// A request with nothing to answer asks for the model to be loaded, which it is, or unloaded.
-void answer_load(const Service& service, Exchange& exchange, const Field& body, Endpoint endpoint) {
-  const Field keep = body["keep_alive"];
-  // As text it is a duration, such as "5m" or "0s".
-  const bool unloads = keep.is_string()
-                           ? keep.string().starts_with('0') &&
-                                 keep.string().find_first_of("123456789") == std::string::npos
-                           : keep.number_or(-1) == 0;
-  if (unloads) keep.refuse("may not be 0: this server keeps its model until it is stopped");
-  Json line = Line().spell(endpoint, service.settings().card.name);
-  line.update({{"done", true}, {"done_reason", "load"}});
+/// A request with nothing to answer asks for a model to be loaded, or unloaded.
+void answer_load(Host& host, Exchange& exchange, const Field& body, Endpoint endpoint) {
+  const KeepAlive keep = read_keep_alive(body);
+  const bool unloads = keep == std::chrono::milliseconds(0);
+  std::string name = model_name_in(body);
+  const bool is_unloaded_already = unloads && (host.other_model(name) || !host.models().peek());
+  if (!is_unloaded_already) {
+    const ModelSwitch::Lease model = host.model_for(name, exchange.hang_up());
+    name = model->service().settings().card.name;
+    model->service().keep_loaded(keep);
+    if (!unloads) model->service().wake();
+  }
+  Json line = Line().spell(endpoint, name);
+  line.update({{"done", true}, {"done_reason", unloads ? "unload" : "load"}});
   exchange.respond(200, "application/json", json_text(line) + '\n');
 }
 
@@ -154,11 +157,14 @@ Question read_prompt(const Service& service, const Field& body) {
   return asked;
 }
 
-void complete(Service& service, Exchange& exchange, const Field& body, Endpoint endpoint,
-              Question question) {
+void complete(Host& host, Exchange& exchange, const Field& body, Endpoint endpoint,
+              const std::function<Question(const Service&)>& ask) {
+  const KeepAlive keep = read_keep_alive(body);
+  const ModelSwitch::Lease model = host.model_for(model_name_in(body), exchange.hang_up());
+  Service& service = model->service();
+  const KeptLoaded kept(service, keep);
   const Field options = body["options"];
-  Completion completion{.questions = {std::move(question)},
-                        .sampling = read_sampling(service, options)};
+  Completion completion{.questions = {ask(service)}, .sampling = read_sampling(service, options)};
   if (const auto limit = options["num_predict"].find_integer(); limit > 0)
     completion.max_tokens = limit;
   completion.stop_strings = read_stop_strings(options["stop"]);
@@ -174,31 +180,32 @@ Json error_of(const Refusal& refusal) {
                                 refusal.tokens, refusal.context)}};
 }
 
-void chat(Service& service, Exchange& exchange) {
+void chat(Host& host, Exchange& exchange) {
   const Json document = parse_body(exchange.request());
   const Field body(document);
   const std::vector<Field> messages = body["messages"].items();
-  if (messages.empty()) return answer_load(service, exchange, body, Endpoint::Chat);
+  if (messages.empty()) return answer_load(host, exchange, body, Endpoint::Chat);
   Chat asked{.tools = read_nested_tools(body["tools"]),
              .effort = read_think(body["think"]),
              .answer_schema = read_format(body["format"])};
   for (const Field& message : messages) add_message(asked, read_message(message));
   continue_last_message(asked);
-  complete(service, exchange, body, Endpoint::Chat, std::move(asked));
+  complete(host, exchange, body, Endpoint::Chat, [&](const Service&) { return std::move(asked); });
 }
 
-void generate(Service& service, Exchange& exchange) {
+void generate(Host& host, Exchange& exchange) {
   const Json document = parse_body(exchange.request());
   const Field body(document);
   body["images"].forbid(only_text);
   body["template"].forbid("write the whole prompt, and set raw");
   body["context"].forbid("send the conversation to /api/chat");
   if (body["prompt"].string_or("").empty() && body["suffix"].is_empty())
-    return answer_load(service, exchange, body, Endpoint::Generate);
-  complete(service, exchange, body, Endpoint::Generate, read_prompt(service, body));
+    return answer_load(host, exchange, body, Endpoint::Generate);
+  complete(host, exchange, body, Endpoint::Generate,
+           [&](const Service& service) { return read_prompt(service, body); });
 }
 
-void embed(Service& service, Exchange& exchange) {
+void embed(Host& host, Exchange& exchange) {
   const Stopwatch watch;
   const Json document = parse_body(exchange.request());
   const Field body(document), input = body["input"];
@@ -206,20 +213,20 @@ void embed(Service& service, Exchange& exchange) {
   if (!input.is_empty()) request.texts = read_texts(input);
   if (const auto dimensions = body["dimensions"].find_integer(); dimensions != 0)
     request.dimensions = dimensions;
-  const Embeddings result = service.embed(request, exchange.hang_up());
-  respond_json(exchange, {{"model", service.settings().embedding_card.value().name},
+  const Embeddings result = host.embeddings().embed(request, exchange.hang_up());
+  respond_json(exchange, {{"model", host.embeddings().card().name},
                           {"embeddings", result.vectors},
                           {"total_duration", nanoseconds(watch.seconds())},
                           {"load_duration", 0},
                           {"prompt_eval_count", result.tokens}});
 }
 
-void embeddings(Service& service, Exchange& exchange) {
+void embeddings(Host& host, Exchange& exchange) {
   const Json document = parse_body(exchange.request());
   EmbeddingRequest request;
   if (std::string prompt = Field(document)["prompt"].string_or(""); !prompt.empty())
     request.texts.emplace_back(std::move(prompt));
-  const Embeddings result = service.embed(request, exchange.hang_up());
+  const Embeddings result = host.embeddings().embed(request, exchange.hang_up());
   respond_json(exchange,
                {{"embedding", result.vectors.empty() ? Json::array() : Json(result.vectors[0])}});
 }

@@ -2,26 +2,33 @@
 
 #include "base/json.h"
 #include "server/exchange.h"
+#include "server/hosting/host.h"
+#include "server/protocols/field.h"
 #include "server/refusal.h"
-#include "server/service.h"
 
 // Ollama's interface.
 
 namespace hearth::server::protocols::ollama {
 
-void chat(Service& service, Exchange& exchange);
-void generate(Service& service, Exchange& exchange);
-void embed(Service& service, Exchange& exchange);
+void chat(Host& host, Exchange& exchange);
+void generate(Host& host, Exchange& exchange);
+void embed(Host& host, Exchange& exchange);
 /// The older form, for one text.
-void embeddings(Service& service, Exchange& exchange);
+void embeddings(Host& host, Exchange& exchange);
 
-void greet(Service& service, Exchange& exchange);
-void version(Service& service, Exchange& exchange);
-void tags(Service& service, Exchange& exchange);
-void ps(Service& service, Exchange& exchange);
-void show(Service& service, Exchange& exchange);
-/// For pull, delete and the like.
-void refuse_to_manage(Service& service, Exchange& exchange);
+void version(Host& host, Exchange& exchange);
+void tags(Host& host, Exchange& exchange);
+void ps(Host& host, Exchange& exchange);
+void show(Host& host, Exchange& exchange);
+
+void pull(Host& host, Exchange& exchange);
+void remove(Host& host, Exchange& exchange);
+/// For create, copy and push.
+void refuse_to_make(Host& host, Exchange& exchange);
+
+KeepAlive read_keep_alive(const Field& body);
+/// Older clients call it `name`.
+std::string model_name_in(const Field& body);
 
 Json error_of(const Refusal& refusal);
 

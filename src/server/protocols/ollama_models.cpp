@@ -41,76 +41,78 @@ Json model_info_of(const ModelCard& card) {
   return info;
 }
 
-Json capabilities_of(const Service& service) {
+/// What /api/show tells of a model that writes.
+Json abilities_of(const Tokenizer& tokenizer, const ModelCard& card) {
   Json capabilities = Json::array({"completion"});
-  if (service.chats()) capabilities.push_back("tools");
-  if (service.reasons()) capabilities.push_back("thinking");
-  if (service.fills_in_the_middle()) capabilities.push_back("insert");
-  return capabilities;
-}
-
-std::string template_of(const Service& service) {
+  try {
+    const bool reasons = ChatFormat(tokenizer).reasons();
+    capabilities.push_back("tools");
+    if (reasons) capabilities.push_back("thinking");
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): it can only complete a text
+  }
+  const bool inserts = Infill::of(tokenizer).has_value();
+  if (inserts) capabilities.push_back("insert");
   // Continue fills in the middle only if it finds this word of Ollama's templates.
-  const char* note = service.fills_in_the_middle() ? "{# A prompt may have a .Suffix #}" : "";
-  return service.tokenizer().vocabulary().chat_template + note;
-}
-
-std::string parameters_of(const Service& service) {
-  const Sampling sampling = service.default_sampling();
-  return fmt::format("num_ctx {}\ntemperature {:g}\ntop_k {}\ntop_p {:g}\nmin_p {:g}",
-                     service.settings().card.context, sampling.temperature, sampling.top_k,
-                     sampling.top_p, sampling.min_p);
+  const char* note = inserts ? "{# A prompt may have a .Suffix #}" : "";
+  const Sampling sampling = Sampling::defaults_of(card.metadata);
+  return {
+      {"template", tokenizer.vocabulary().chat_template + note},
+      {"parameters",
+       fmt::format("num_ctx {}\ntemperature {:g}\ntop_k {}\ntop_p {:g}\nmin_p {:g}", card.context,
+                   sampling.temperature, sampling.top_k, sampling.top_p, sampling.min_p)},
+      {"capabilities", std::move(capabilities)}};
 }
 
 }  // namespace
 
-void greet(Service& /*service*/, Exchange& exchange) {
-  // Clients look for these words.
-  exchange.respond(200, "text/plain; charset=utf-8", "Ollama is running");
-}
-
-void version(Service& /*service*/, Exchange& exchange) {
+void version(Host& /*host*/, Exchange& exchange) {
   respond_json(exchange, {{"version", interface_version}});
 }
 
-void tags(Service& service, Exchange& exchange) {
+void tags(Host& host, Exchange& exchange) {
   Json models = Json::array();
-  for (const ModelCard* card : served_cards(service)) models.push_back(listing_of(*card));
+  for (const ListedModel& model : listed_models(host, exchange.request()))
+    models.push_back(listing_of(model.card));
   respond_json(exchange, {{"models", std::move(models)}});
 }
 
-void ps(Service& service, Exchange& exchange) {
-  // Ollama, too, gives a far date for a model that stays.
-  const auto never = std::chrono::system_clock::now() + std::chrono::days(36500);
+void ps(Host& host, Exchange& exchange) {
   Json models = Json::array();
-  for (const ModelCard* card : served_cards(service)) {
-    models.push_back(listing_of(*card));
-    models.back().update({{"expires_at", iso_time(never)},
-                          {"size_vram", card->gpu_bytes},
-                          {"context_length", card->context}});
+  const auto add = [&](const ModelCard& card, KeepAlive left) {
+    // Ollama, too, gives a far date for a model that stays.
+    const auto end = std::chrono::system_clock::now() + left.value_or(std::chrono::days(36500));
+    models.push_back(listing_of(card));
+    models.back().update({{"expires_at", iso_time(end)},
+                          {"size_vram", card.gpu_bytes},
+                          {"context_length", card.context}});
+  };
+  if (const ModelSwitch::Lease model = host.models().peek()) {
+    const JobQueue::Status status = model->service().status();
+    if (status.loaded) add(model->service().settings().card, status.unloads_in);
   }
+  if (const EmbeddingService* embeddings = host.embeddings_if_any())
+    add(embeddings->card(), std::nullopt);
   respond_json(exchange, {{"models", std::move(models)}});
 }
 
-void show(Service& service, Exchange& exchange) {
+void show(Host& host, Exchange& exchange) {
   const Json document = parse_body(exchange.request());
-  const Field body(document);
-  const ModelCard& card = card_named(service, body["model"].string_or(body["name"].string_or("")));
-  const bool embeds = &card != &service.settings().card;
-  respond_json(
-      exchange,
-      {{"details", details_of(card)},
-       {"model_info", model_info_of(card)},
-       {"modified_at", iso_time(card.modified)},
-       {"template", embeds ? "" : template_of(service)},
-       {"parameters", embeds ? fmt::format("num_ctx {}", card.context) : parameters_of(service)},
-       {"capabilities", embeds ? Json::array({"embedding"}) : capabilities_of(service)}});
-}
-
-void refuse_to_manage(Service& /*service*/, Exchange& exchange) {
-  throw Refusal(400, exchange.request().path +
-                         " is not supported: this server neither fetches nor changes models; use "
-                         "`hearth pull` and `hearth rm`");
+  const ModelSwitch::Lease loaded = host.models().peek();
+  const auto [card, use] = model_named(host, exchange.request(), model_name_in(Field(document)));
+  Json shown{{"details", details_of(card)},
+             {"model_info", model_info_of(card)},
+             {"modified_at", iso_time(card.modified)}};
+  if (use == ListedModel::Use::Embeds) {
+    shown.update({{"template", ""},
+                  {"parameters", fmt::format("num_ctx {}", card.context)},
+                  {"capabilities", Json::array({"embedding"})}});
+  } else if (use == ListedModel::Use::Loaded && loaded) {
+    shown.update(abilities_of(loaded->service().tokenizer(), card));
+  } else {
+    shown.update(blaming_request(
+        [&] { return abilities_of(Tokenizer(Checkpoint::open(card.path).vocabulary()), card); }));
+  }
+  respond_json(exchange, shown);
 }
 
 }  // namespace hearth::server::protocols::ollama

@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 
+#include "server/hosting/host.h"
 #include "server/protocols/field.h"
 #include "server/protocols/responder.h"
 
@@ -10,9 +11,9 @@
 
 namespace hearth::server::protocols::openai {
 
-void chat_completions(Service& service, Exchange& exchange);
-void completions(Service& service, Exchange& exchange);
-void embeddings(Service& service, Exchange& exchange);
+void chat_completions(Service& service, Exchange& exchange, const Field& body);
+void completions(Service& service, Exchange& exchange, const Field& body);
+void embeddings(Host& host, Exchange& exchange);
 
 Json error_of(const Refusal& refusal);
 

@@ -139,9 +139,7 @@ Chat read_chat(const Field& body) {
   return chat;
 }
 
-void chat_completions(Service& service, Exchange& exchange) {
-  const Json document = parse_body(exchange.request());
-  const Field body(document);
+void chat_completions(Service& service, Exchange& exchange, const Field& body) {
   Completion completion = read_common_fields(service, {read_chat(body)}, body);
   completion.alternatives = read_alternatives(body);
   ChatResponder(service, exchange, body, completion.alternatives.has_value()).answer(completion);

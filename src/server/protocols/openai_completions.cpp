@@ -108,9 +108,7 @@ std::vector<Question> read_prompts(const Field& body) {
 
 }  // namespace
 
-void completions(Service& service, Exchange& exchange) {
-  const Json document = parse_body(exchange.request());
-  const Field body(document);
+void completions(Service& service, Exchange& exchange, const Field& body) {
   Completion completion = read_common_fields(service, read_prompts(body), body);
   if (!body["max_tokens"] && !completion.max_tokens) completion.max_tokens = default_max_tokens;
   if (body["best_of"].find_integer(1).value_or(1) > completion.replies_each)

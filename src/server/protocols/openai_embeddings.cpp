@@ -20,11 +20,11 @@ std::string base64_of(std::span<const float> vector) {
 
 }  // namespace
 
-void embeddings(Service& service, Exchange& exchange) {
+void embeddings(Host& host, Exchange& exchange) {
   const Json document = parse_body(exchange.request());
   const Field body(document), format = body["encoding_format"];
   const bool packed = format && format.one_of({"float", "base64"}) == "base64";
-  const Embeddings result = service.embed(
+  const Embeddings result = host.embeddings().embed(
       {read_texts(body["input"]), body["dimensions"].find_integer()}, exchange.hang_up());
   Json data = Json::array();
   for (const std::vector<float>& vector : result.vectors) {
@@ -35,7 +35,7 @@ void embeddings(Service& service, Exchange& exchange) {
   respond_json(exchange,
                {{"object", "list"},
                 {"data", std::move(data)},
-                {"model", service.settings().embedding_card.value().name},
+                {"model", host.embeddings().card().name},
                 {"usage", {{"prompt_tokens", result.tokens}, {"total_tokens", result.tokens}}}});
 }
 

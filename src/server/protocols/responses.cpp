@@ -221,9 +221,7 @@ class ItemResponder final : public Responder {
 
 }  // namespace
 
-void create(Service& service, Exchange& exchange) {
-  const Json document = parse_body(exchange.request());
-  const Field body(document);
+void create(Service& service, Exchange& exchange, const Field& body) {
   const Request request = read_request(service, body);
   ItemResponder responder(service, exchange, body, request);
   try {

@@ -10,7 +10,7 @@
 
 namespace hearth::server::protocols::responses {
 
-void create(Service& service, Exchange& exchange);
+void create(Service& service, Exchange& exchange, const Field& body);
 
 /// What the client calls a tool. To the model, each is a function with a name of one piece.
 struct ToolName {

@@ -198,7 +198,7 @@ TEST_F(HttpServing, IsUnavailableWhileTheModelLoads) {
   EXPECT_EQ(loading.status, 503);
   EXPECT_EQ(loading.header("retry-after"), "1");
   EXPECT_THAT(loading.body, testing::AllOf(HasSubstr("unavailable_error"), HasSubstr("loading")));
-  http->serve(scripted.service);
+  http->serve(scripted.host);
   EXPECT_EQ(ask(http_request("GET", "/health")).status, 200);
 }
 

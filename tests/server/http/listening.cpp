@@ -12,7 +12,7 @@ class CountedHandler {
   std::atomic<int>& count_;
 };
 
-void fail_as_path_says(server::Service& /*service*/, server::Exchange& exchange) {
+void fail_as_path_says(server::Host& /*host*/, server::Exchange& exchange) {
   const std::string& path = exchange.request().path;
   if (path.ends_with("silently")) return;
   if (path.ends_with("refusal")) throw server::Refusal(422, "a secret prompt is at fault");
@@ -35,38 +35,38 @@ void Listening::hold(const server::Exchange& exchange) {
 }
 
 std::span<const server::Route> Listening::routes() {
-  using server::Exchange, server::Service;
-  constexpr auto echo = [](Service&, Exchange& exchange) {
+  using server::Exchange, server::Host;
+  constexpr auto echo = [](Host&, Exchange& exchange) {
     exchange.remark("echoed");
     exchange.respond(200, "text/plain", exchange.request().body);
   };
-  constexpr auto path = [](Service&, Exchange& exchange) {
+  constexpr auto path = [](Host&, Exchange& exchange) {
     exchange.respond(200, "text/plain", exchange.request().method + exchange.request().path);
   };
-  constexpr auto stream = [](Service&, Exchange& exchange) {
+  constexpr auto stream = [](Host&, Exchange& exchange) {
     exchange.begin_stream("text/event-stream");
     for (const char* piece : {"one", "", "two"}) exchange.write(piece);
   };
-  constexpr auto flood = [](Service&, Exchange& exchange) {
+  constexpr auto flood = [](Host&, Exchange& exchange) {
     const CountedHandler counted(handlers->running);
     exchange.begin_stream("text/plain");
     for (const std::string piece(50'000, 'x');; handlers->flooded_bytes += piece.size())
       exchange.write(piece);
   };
-  constexpr auto large = [](Service&, Exchange& exchange) {
+  constexpr auto large = [](Host&, Exchange& exchange) {
     exchange.respond(200, "text/plain", std::string(size_t{20} * 1000 * 1000, 'x'));
   };
-  constexpr auto held = [](Service&, Exchange& exchange) {
+  constexpr auto held = [](Host&, Exchange& exchange) {
     hold(exchange);
     exchange.respond(200, "text/plain", "released");
   };
-  constexpr auto held_stream = [](Service&, Exchange& exchange) {
+  constexpr auto held_stream = [](Host&, Exchange& exchange) {
     exchange.begin_stream("text/plain");
     exchange.write("first");
     hold(exchange);
     exchange.write("last");
   };
-  constexpr auto linger = [](Service&, Exchange& exchange) {
+  constexpr auto linger = [](Host&, Exchange& exchange) {
     exchange.begin_stream("text/plain");
     exchange.write("last");
     eventually([&] { return exchange.hang_up().stop_requested(); });
@@ -104,7 +104,7 @@ void Listening::start_without_model() {
 
 void Listening::start() {
   start_without_model();
-  http->serve(scripted.service);
+  http->serve(scripted.host);
 }
 
 bool Listening::running_comes_to(int count) {

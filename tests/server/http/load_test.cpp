@@ -16,7 +16,7 @@ constexpr int load_slots = 4;
 constexpr int load_context = 256;
 
 /// All of a server, over a small recurrent model whose pool is too small for its slots.
-class WholeServer {
+class WholeServer : EmptyHome {
  public:
   WholeServer()
       : model_path_(TinyModel("qwen35").write(folder_.path() / "model")),
@@ -24,13 +24,13 @@ class WholeServer {
         embedding_(load_embedding(TinyModel("bert").write(folder_.path() / "e"))),
         embedder_(embedding_.engine),
         scheduler_([this] { return load(); }, options_, silent_),
-        service_({.card = server::ModelCard::of("tiny", model_, load_context),
-                  .slots = load_slots,
-                  .embedder = &embedder_,
-                  .embedding_card = server::ModelCard::of("e", embedding_.model, 64)},
+        service_({server::ModelCard::of("tiny", model_, load_context), load_slots},
                  Tokenizer(model_.checkpoint.vocabulary()), scheduler_),
+        host_({.embeddings = {{&embedder_, server::ModelCard::of("e", embedding_.model, 64)}}},
+              silent_),
         http_({.routes = server::all_routes(), .limits = {.body_bytes = 100'000}}) {
-    http_.serve(service_);
+    start_with(host_, service_);
+    http_.serve(host_);
   }
 
   int port() const { return http_.port(); }
@@ -67,6 +67,7 @@ class WholeServer {
   Progress silent_;
   Scheduler scheduler_;
   server::Service service_;
+  server::Host host_;
   server::HttpServer http_;
 };
 

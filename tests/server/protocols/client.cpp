@@ -101,7 +101,7 @@ Answered ProtocolClient::send(RecordedExchange& exchange) {
                             : request.path == route.path;
     if (!covers || route.method != request.method) continue;
     try {
-      route.handle(service, exchange);
+      route.handle(host, exchange);
     } catch (const server::Refusal& refusal) {
       // The server hands a copy to another thread.
       const std::string body = server::error_body(request, server::Refusal(refusal));

@@ -31,8 +31,7 @@ class EmbeddingRoutes : public testing::Test {
   fs::path folder = write_model();
   LoadedModel loaded{open(), full_on_cpu, Embedder::engine_options(open())};
   Embedder embedder{loaded.engine};
-  ProtocolClient client{scripted_template,
-                        {.embedder = &embedder, .embedding_card = server::ModelCard{"mini"}}};
+  ProtocolClient client{scripted_template, {}, {{&embedder, {"mini"}}}};
 };
 
 std::vector<float> floats_of_base64(std::string_view text) {

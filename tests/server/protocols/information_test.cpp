@@ -8,10 +8,8 @@ using testing::HasSubstr;
 class ServerInformation : public testing::Test, public ProtocolClient {
  protected:
   ServerInformation()
-      : ProtocolClient(
-            scripted_template,
-            {.slots = 4, .embedding_card = server::ModelCard{.name = "org/mini", .context = 256}}) {
-  }
+      : ProtocolClient(scripted_template, {.slots = 4},
+                       {{nullptr, {.name = "org/mini", .context = 256}}}) {}
 };
 
 TEST_F(ServerInformation, ListsModelsWithTheServedContext) {

@@ -91,13 +91,38 @@ TEST_F(OllamaGenerate, UsesTheTemplateUnlessRaw) {
   EXPECT_EQ(base_model.job().prompt, "Hi");
 }
 
-TEST_F(OllamaGenerate, LoadsButDoesNotUnload) {
+TEST_F(OllamaGenerate, LoadsAndUnloadsWithoutAPrompt) {
+  using namespace std::chrono_literals;
   EXPECT_TRUE(has(ask(R"({"prompt":"", "keep_alive":"0.5h"})").json(),
                   R"({"response":"", "done":true, "done_reason":"load"})"));
   EXPECT_EQ(post("/api/chat", "{}").json()["done_reason"], "load");
-  EXPECT_THAT(refusal_of(R"({"prompt":null, "keep_alive":0})"), StartsWith("keep_alive"));
-  EXPECT_THAT(refusal_of(R"({"prompt":null, "keep_alive":"0s"})"), StartsWith("keep_alive"));
+  EXPECT_EQ(ask(R"({"prompt":null, "keep_alive":0})").json()["done_reason"], "unload");
+  EXPECT_THAT(queue.kept(), testing::ElementsAre(30min, std::nullopt, 0s));
+  EXPECT_EQ(queue.wakings, 2);
   EXPECT_TRUE(queue.seen().empty());
+}
+
+TEST_F(OllamaGenerate, KeepsTheModelForAsLongAsItsLastRequestSays) {
+  using namespace std::chrono_literals;
+  for (const auto& [text, time] :
+       std::vector<std::pair<const char*, KeepAlive>>{{"300", 5min},
+                                                      {R"("300")", 5min},
+                                                      {R"("1h30m")", 90min},
+                                                      {R"("1.5s")", 1500ms},
+                                                      {R"("250ms")", 250ms},
+                                                      {R"("0")", 0s},
+                                                      {"-1", for_ever},
+                                                      {R"("-1m")", for_ever},
+                                                      {"1e30", for_ever},
+                                                      {"null", std::nullopt}}) {
+    EXPECT_EQ(ask(fmt::format(R"({{"keep_alive":{}}})", text)).status, 200);
+    EXPECT_EQ(queue.kept().back(), time) << text;
+  }
+  ask(R"({"keep_alive":0})");
+  post("/v1/completions", R"({"prompt":"a"})");
+  EXPECT_EQ(queue.kept().back(), std::nullopt);
+  for (const char* text : {R"("soon")", R"("")", R"("5 m")", R"("1.2.3s")", "true"})
+    EXPECT_THAT(refusal_of(fmt::format(R"({{"keep_alive":{}}})", text)), StartsWith("keep_alive"));
 }
 
 TEST_F(OllamaGenerate, RefusesByName) {
@@ -106,7 +131,7 @@ TEST_F(OllamaGenerate, RefusesByName) {
   EXPECT_THAT(refusal_of(R"({"context":[1]})"), StartsWith("context"));
   EXPECT_THAT(refusal_of(R"({"format":"yaml"})"), StartsWith("format"));
   EXPECT_THAT(refusal_of(R"({"options":{"top_k":"1"}})"), StartsWith("options.top_k"));
-  EXPECT_TRUE(has(post("/api/pull", "{}").json(), R"({"error":"/api/pull is not supported*"})"));
+  EXPECT_TRUE(has(post("/api/push", "{}").json(), R"({"error":"/api/push is not supported*"})"));
 }
 
 }  // namespace

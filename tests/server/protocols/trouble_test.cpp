@@ -114,6 +114,7 @@ TEST(ProtocolTrouble, ABodyThatIsNoObjectIsTheClientsFault) {
     for (const std::string& body :
          {std::string(), std::string("[]"), std::string("null"), std::string(R"({"a":)"),
           std::string(R"({"a":1e999})"), std::string("{\"a\":\"\xff\"}"), std::string(9999, '[')}) {
+      if (body.empty() && route.path == "/hearth/models/unload") continue;  // which needs none
       const Answered answered = client.post(std::string(route.path), body);
       EXPECT_EQ(answered.status, 400) << route.path << body;
       EXPECT_TRUE(answered.json().contains("error"));

@@ -1,4 +1,4 @@
-#include "cli/client_settings.h"
+#include "server/client_settings.h"
 
 #include <algorithm>
 #include <array>
@@ -8,7 +8,7 @@
 
 #include "base/json.h"
 
-namespace hearth::cli {
+namespace hearth::server {
 namespace {
 
 using Variables = std::vector<std::pair<std::string_view, std::string>>;
@@ -171,4 +171,4 @@ std::span<const KnownClient> known_clients() {
   return clients;
 }
 
-}  // namespace hearth::cli
+}  // namespace hearth::server

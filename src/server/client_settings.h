@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-namespace hearth::cli {
+namespace hearth::server {
 
 /// What a client must know of a server.
 struct ServerFacts {
@@ -24,4 +24,4 @@ struct KnownClient {
 
 std::span<const KnownClient> known_clients();
 
-}  // namespace hearth::cli
+}  // namespace hearth::server

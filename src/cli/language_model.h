@@ -1,0 +1,47 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "cli/load.h"
+#include "engine/footprint.h"
+#include "engine/scheduler.h"
+#include "server/hosting/served_model.h"
+
+namespace hearth::cli {
+
+/// What an engine's plan takes of its GPUs, or of main memory.
+Bytes bytes_on(const Engine& engine, bool gpus);
+
+/// A server's model that writes, with its scheduler.
+class LanguageModel final : public server::ServedModel {
+ public:
+  struct Setting {
+    std::shared_ptr<const OpenModel> opened;
+    Tokenizer tokenizer;
+    std::string name;
+    SchedulerOptions options;
+    Progress& notes;
+    /// Is called on the engine's thread.
+    std::function<void()> on_failure_to_reload;
+  };
+
+  /// Loads it.
+  LanguageModel(const Setting& setting, Progress& progress);
+
+  server::Service& service() override { return service_; }
+  Holdings holdings() const override;
+  void drain() override { scheduler_.drain(); }
+
+ private:
+  class Engines;
+
+  server::ModelCard card_of(const Setting& setting) const;
+
+  std::shared_ptr<Engines> engines_;  // shared with a load that may never return
+  Scheduler scheduler_;
+  server::Service service_;
+};
+
+}  // namespace hearth::cli

@@ -1,0 +1,110 @@
+#include "server/hosting/host.h"
+
+#include "base/machine.h"
+#include "base/strings.h"
+#include "server/exchange.h"
+#include "server/refusal.h"
+
+namespace hearth::server {
+
+bool is_named(std::string_view asked, std::string_view name) {
+  return asked.starts_with(name) &&
+         (asked.size() == name.size() || asked.substr(name.size()) == ":latest");
+}
+
+Host::Host(Settings settings, Progress& notes)
+    : embeddings_(std::move(settings.embeddings)),
+      forecaster_(std::move(settings.devices), std::move(settings.engine),
+                  std::move(settings.choose)),
+      models_([this, open = std::move(settings.open)](
+                  const NamedFile& file) { return after_forecasts(open(file)); },
+              notes, settings.pace) {}
+
+Loader Host::after_forecasts(Loader loader) {
+  return [this, loader = std::move(loader)](Progress& progress) {
+    forecaster_.make_way();
+    return loader(progress);
+  };
+}
+
+void Host::start_with(const NamedFile& model, Loader loader, Progress& progress) {
+  models_.start_with(model, after_forecasts(std::move(loader)), progress);
+  library_.add(model.name, model.path);
+}
+
+ModelSwitch::Lease Host::model_for(std::string_view name, const std::stop_token& hang_up) {
+  std::optional<NamedFile> wanted;
+  if (const ModelSwitch::Lease loaded = models_.peek();
+      loaded && is_named(name, loaded->service().settings().card.name)) {
+    const ModelCard& card = loaded->service().settings().card;
+    wanted = {card.name, card.path};
+  }
+  const bool embeds = embeddings_ && is_named(name, embeddings_->card().name);
+  if (!wanted && !name.empty() && !embeds) {
+    if (const auto found = library_.find(name); found && found->complete)
+      wanted = {found->name, found->path};
+  }
+  return models_.lease(wanted, hang_up);
+}
+
+std::optional<InstalledModel> Host::other_model(std::string_view name) {
+  std::optional<InstalledModel> found = name.empty() ? std::nullopt : library_.find(name);
+  const ModelSwitch::Lease loaded = models_.peek();
+  if (!found || !found->card || (loaded && loaded->service().settings().card.name == found->name))
+    return std::nullopt;
+  return found;
+}
+
+InstalledModel Host::installed(std::string_view name) {
+  if (std::optional<InstalledModel> found = library_.find(name)) return std::move(*found);
+  throw Refusal(404, fmt::format("no model named '{}' is installed", printable(name, 200)), "name");
+}
+
+uint64_t Host::remove(std::string_view name) {
+  const InstalledModel model = installed(name);
+  // A repository's name takes all that it holds, so one of its files may go with it.
+  const auto goes_too = [&](std::string_view other) {
+    return other == model.name || other.starts_with(model.name + ":");
+  };
+  const ModelSwitch::Lease loaded = models_.peek();
+  const std::optional<ModelSwitch::Change> change = models_.change();
+  if ((loaded && goes_too(loaded->service().settings().card.name)) ||
+      (change &&
+       (goes_too(change->name) || change->phase == ModelSwitch::Change::Phase::Loading))) {
+    throw Refusal(409, fmt::format("{} is in use, or may soon be; unload it first",
+                                   printable(model.name, 200)));
+  }
+  if (embeddings_ && embeddings_->card().path == model.path)
+    throw Refusal(409, fmt::format("{} serves embeddings", printable(model.name, 200)));
+  return library_.remove(model);
+}
+
+Forecast Host::forecast(std::string_view name, const std::stop_token& hang_up) {
+  if (models_.change()) throw Refusal(503, "a model is being loaded; ask again after that");
+  Held held;
+  if (const ModelSwitch::Lease loaded = models_.peek()) {
+    const JobQueue::Status status = loaded->service().status();
+    if (status.loaded) held = {loaded->holdings().gpu_bytes, resident_memory()};
+    held.busy = status.running + status.waiting > 0;
+  }
+  const std::optional<InstalledModel> found = library_.find(name);
+  try {
+    return forecaster_.forecast(
+        name, found && found->complete ? std::optional(found->path) : std::nullopt, held, hang_up);
+  } catch (const Cancelled&) {
+    throw HungUp();
+  }
+}
+
+JobQueue::Status Host::status() {
+  if (const ModelSwitch::Lease model = models_.peek()) return model->service().status();
+  using enum JobQueue::Health;
+  return {.health = models_.is_stopping() ? Draining : Ready, .loaded = false};
+}
+
+const EmbeddingService& Host::embeddings() const {
+  if (embeddings_) return *embeddings_;
+  throw Refusal(400, "this server has no model for embeddings; start it with --embed MODEL");
+}
+
+}  // namespace hearth::server

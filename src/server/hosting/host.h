@@ -1,0 +1,71 @@
+#pragma once
+
+#include <string_view>
+
+#include "base/stopwatch.h"
+#include "server/embedding_service.h"
+#include "server/hosting/model_switch.h"
+#include "server/library/downloads.h"
+#include "server/library/forecaster.h"
+#include "server/library/library.h"
+
+namespace hearth::server {
+
+/// All that a route can reach. Any thread may call it, and it throws Refusals.
+class Host {
+ public:
+  struct Settings {
+    Opener open;
+    /// These three say how a model would be placed, for forecasts.
+    DeviceRequest devices = {.devices = {DeviceOptions{}}};
+    EngineOptions engine;
+    Forecaster::Chooser choose;
+    std::optional<EmbeddingService> embeddings;
+    SwitchPace pace;
+  };
+
+  /// `notes` hears from any thread, and must outlive it.
+  Host(Settings settings, Progress& notes);
+
+  /// Loads the first model, which need be in no store.
+  void start_with(const NamedFile& model, Loader loader, Progress& progress);
+
+  /// An installed model of this name is loaded for it. Any other name means the loaded model.
+  ModelSwitch::Lease model_for(std::string_view name, const std::stop_token& hang_up);
+  /// Nothing if the name means the loaded model.
+  std::optional<InstalledModel> other_model(std::string_view name);
+  /// Refuses any name that the library does not list.
+  InstalledModel installed(std::string_view name);
+  /// Refuses a model that is in use. Returns the bytes freed.
+  uint64_t remove(std::string_view name);
+  Forecast forecast(std::string_view name, const std::stop_token& hang_up);
+
+  const EmbeddingService* embeddings_if_any() const {
+    return embeddings_ ? &*embeddings_ : nullptr;
+  }
+  /// Refuses, if there is no such model.
+  const EmbeddingService& embeddings() const;
+  /// The loaded model's. With none, all is idle.
+  JobQueue::Status status();
+  double seconds() const { return age_.seconds(); }
+
+  Library& library() { return library_; }
+  Downloads& downloads() { return downloads_; }
+  ModelSwitch& models() { return models_; }
+
+ private:
+  /// A forecast's memory would be missed by the load.
+  Loader after_forecasts(Loader loader);
+
+  Stopwatch age_;
+  std::optional<EmbeddingService> embeddings_;
+  Library library_;
+  Downloads downloads_;
+  Forecaster forecaster_;
+  ModelSwitch models_;
+};
+
+/// Whether a client that asks for `asked` means `name`. Ollama's add a tag.
+bool is_named(std::string_view asked, std::string_view name);
+
+}  // namespace hearth::server
