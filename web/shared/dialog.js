@@ -44,7 +44,10 @@ export function confirmAction({ title, message, action, danger = false, body }) 
 export async function askText({ label, value = "", secret, pattern = ".*\\S.*", ...question }) {
   const type = secret ? "password" : "text";
   const input = el("input", { type, value, pattern, required: true, autocomplete: "off" });
-  const answer = confirmAction({ ...question, body: el("label", { class: "field" }, label, input) });
+  const answer = confirmAction({
+    ...question,
+    body: el("label", { class: "field" }, label, input),
+  });
   input.select();
   return (await answer) ? input.value.trim() : null;
 }

@@ -19,7 +19,11 @@ export function toast(message, kind = "info") {
     { class: `toast ${kind}` },
     icon(kind === "error" ? "alert" : "check"),
     el("span", {}, message),
-    el("button", { class: "icon-button", "aria-label": "Dismiss", onclick: dismiss }, icon("close")),
+    el(
+      "button",
+      { class: "icon-button", "aria-label": "Dismiss", onclick: dismiss },
+      icon("close"),
+    ),
   );
   for (const other of [...toasts.children]) if (other.textContent === message) other.remove();
   toasts.append(notice);

@@ -33,7 +33,8 @@ export function createModelChip() {
   subscribe((status, connection) => {
     const { model, change } = status ?? {};
     let [state, text] = ["none", "No model loaded"];
-    if (connection !== "online") text = connection === "connecting" ? "Connecting" : "Not connected";
+    if (connection !== "online")
+      text = connection === "connecting" ? "Connecting" : "Not connected";
     else if (change) [state, text] = ["busy", describeChange(change)];
     else if (model?.resting) text = `${shortName(model.name)} · resting`;
     else if (model) [state, text] = ["ready", shortName(model.name)];

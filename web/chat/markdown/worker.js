@@ -1,0 +1,23 @@
+// Parses and highlights off the page's thread, and answers with only what has changed. It always
+// parses the whole text, so a reply looks the same however it was divided on its way.
+
+import "/assets/lib/highlight.min.js";
+import "/assets/lib/markdown-it.min.js";
+
+import { createParser } from "./parser.js";
+import { patchesBetween } from "./patches.js";
+
+/** @type {Map<number, {parse: ReturnType<typeof createParser>, tree: import("./tree.js").Tree[]}>} */
+const documents = new Map();
+
+// A request without a text ends its document.
+addEventListener("message", ({ data: { id, text, growing } }) => {
+  if (text === undefined) return void documents.delete(id);
+  const started = performance.now();
+  const { parse, tree: before } = documents.get(id) ?? { parse: createParser(), tree: [] };
+  const tree = parse(text, growing);
+  documents.set(id, { parse, tree });
+  // As strings they cost the page nothing until it has time for each.
+  const patches = patchesBetween(before, tree).map((patch) => JSON.stringify(patch));
+  postMessage({ id, patches, milliseconds: performance.now() - started });
+});
