@@ -121,6 +121,9 @@ part_speed() (
     python3 "$bundle/bench/synth_gguf.py" "$preset" -o "${models[-1]}" &
   done
   wait
+  for model in "${models[@]}"; do
+    "$hearth" bench "$model" --device cuda -p 0 --verify 4 || return
+  done
   if [[ -n ${LLAMA_CPP_BIN:-} ]]; then
     beside_llama compare.py --only gpu --llama-bench "$LLAMA_CPP_BIN/llama-bench" "${models[@]}"
     return

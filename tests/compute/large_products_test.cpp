@@ -45,6 +45,10 @@ std::vector<Check> large_checks() {
              [](Rig& rig) { multiply_plainly(rig, DType::Q4_0, {96, 70001}, {1, 3}); });
   checks.add("gated_rows",
              [](Rig& rig) { multiply_with_gate(rig, 2048, 7001, 1, DType::Q4_K, DType::Q3_K); });
+  checks.add("tall_tiles", [](Rig& rig) {
+    multiply_with_gate(rig, 2048, 7001, 4, DType::Q4_K, DType::Q6_K);
+    multiply_plainly(rig, DType::Q4_K, {12544, 3101}, {7});
+  });
   checks.add_exact_prompt("long_tiles", [](Rig& rig) {
     multiply_plainly(rig, DType::Q5_K, {1280, 130}, {128});
     multiply_plainly(rig, DType::Q5_0, {96, 17001}, {100});

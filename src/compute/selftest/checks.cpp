@@ -4,6 +4,8 @@
 
 #include <fmt/core.h>
 
+#include "compute/selftest/demands.h"
+
 namespace hearth::selftest {
 namespace {
 
@@ -22,6 +24,27 @@ void check_products(Rig& rig, DType type, const std::vector<int>& row_counts) {
       rig.device.run(Project{.in = rig.exact_rows(rows, width), .outputs = {{weight, out}}});
       rig.keep(out);
     }
+  }
+}
+
+/// A GPU has tiles of several heights, and chooses by the number of rows and of columns.
+void check_company(Rig& rig, DType type) {
+  const std::vector<int> widths = widths_for(type);
+  for (const Shape& shape : {Shape{widths.back(), 37}, Shape{widths.front(), 3101}}) {
+    const Weight* weight = rig.matrix(type, shape);
+    const Rows in = rig.random_rows(7, static_cast<int>(shape.columns));
+    const Norm norm = rig.rms_norm(in.width);
+    const auto product = [&](int first, int count) {
+      const Rows out = rig.poisoned_rows(count, static_cast<int>(shape.rows));
+      rig.device.run(Project{in.slice(first, count), norm, {{weight, out}}});
+      return out;
+    };
+    const Rows all = product(0, in.count);
+    for (const auto& [first, count] : {std::pair{3, 1}, {6, 1}, {1, 2}}) {
+      demand_identical(rig.read(all.slice(first, count)), rig.read(product(first, count)),
+                       "the other rows of the step");
+    }
+    rig.keep(all);
   }
 }
 
@@ -190,6 +213,9 @@ std::vector<Check> all_checks() {
     checks.add(fmt::format("embed {}", entry.name), [=](Rig& rig) { check_embed(rig, type); });
     checks.add(fmt::format("project {}, decoding", entry.name),
                [=](Rig& rig) { check_products(rig, type, {1, 2, 3, 5, 8}); });
+    checks.add(
+        fmt::format("project {}, in company", entry.name),
+        [=](Rig& rig) { check_company(rig, type); }, int8_error);
     checks.add_exact_prompt(fmt::format("project {}, prompt", entry.name),
                             [=](Rig& rig) { check_products(rig, type, {9, 51}); });
   }

@@ -6,6 +6,7 @@
 #include <fmt/core.h>
 
 #include "compute/selftest/checks.h"
+#include "compute/selftest/demands.h"
 
 namespace hearth::selftest {
 namespace {
@@ -70,6 +71,29 @@ void check_cells(Rig& rig) {
     rig.device.run(op);
     rig.keep(op.out);
   }
+}
+
+/// Tentative steps, each after the most pending rows, give what plain decoding does.
+void check_drafts(Rig& rig, const DeltaShape& shape) {
+  constexpr int step = max_decoding_rows, rows = 3 * step;
+  DeltaNet whole = random_layer(rig, shape, HeadOrder::Tiled, weak_decay);
+  whole.cells = poisoned_cells(rig, shape, 2);
+  fill_first_cell(rig, whole);
+  draw_inputs(rig, rows, whole);
+  const auto run = [&](const Rows& out, int first, int count, CellUse use) {
+    DeltaNet call = whole;
+    call.out = out;
+    for (Rows* part : {&call.qkv, &call.z, &call.alpha, &call.beta, &call.out})
+      *part = part->slice(first, count);
+    call.uses = rig.array(std::vector(count, use));
+    rig.device.run(call);
+  };
+  const Rows drafted = rig.poisoned_rows(rows, whole.out.width);
+  run(drafted, 0, step, {0, 1, 0, 1});
+  for (int first = step; first < rows; first += step) run(drafted, first, step, {1, 1, step, 1});
+  for (int row = 0; row < rows; ++row) run(whole.out, row, 1, {0, 0});
+  demand_identical(rig.read(whole.out), rig.read(drafted), "whether the rows were tentative");
+  rig.keep(drafted);
 }
 
 /// The norms' epsilons decide the result when q and k are tiny, and keep it finite when they are 0.
@@ -139,6 +163,13 @@ void add_delta_net_checks(CheckList& checks) {
                           .fast_tolerance = delta_state_error});
   }
   checks.add("delta net, shared and tentative cells", check_cells, delta_output_error);
+  checks.add(
+      "delta net, drafts",
+      [](Rig& rig) {
+        for (const int size : {128, DeltaShape::max_size})
+          check_drafts(rig, {1, 2, size, size - 5});
+      },
+      delta_output_error);
   checks.add("delta net, tiny inputs", check_tiny_inputs, delta_output_error);
 }
 

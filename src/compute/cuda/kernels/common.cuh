@@ -55,6 +55,12 @@ HEARTH_DEVICE int warp_index() {
   return threadIdx.x / warp_size;
 }
 
+/// The same. By the shuffle, the compiler knows that a branch on it keeps a warp together.
+/// Otherwise it takes the shuffles in that branch strictly one at a time.
+HEARTH_DEVICE int uniform_warp_index() {
+  return __shfl_sync(all_lanes, warp_index(), 0);
+}
+
 /// Waits until the kernel before this one has finished, and then lets the next one start. So what
 /// the kernel before that one wrote may be read even earlier.
 HEARTH_DEVICE void await_inputs() {
@@ -147,6 +153,25 @@ HEARTH_DEVICE T reduce_lanes(T x, Combine combine, int lanes = warp_size) {
     if (distance < lanes) x = combine(x, __shfl_xor_sync(all_lanes, x, distance));
   }
   return x;
+}
+
+/// Sums each of some items over the lanes whose numbers differ only in the bits from Top down to
+/// Bottom. A lane gets one total, that of the item which the highest of those bits number. Lanes
+/// trade the items that they do not keep, so a total has the bits that it would have alone.
+template <int Top, int Bottom = 1, int Count>
+HEARTH_DEVICE float sum_items_over_lanes(float (&items)[Count]) {
+  int half = Count / 2;
+#pragma unroll
+  for (int distance = Top; distance >= Bottom; distance /= 2, half /= 2) {
+    const bool is_upper = (threadIdx.x & distance) != 0;
+#pragma unroll
+    for (int i = 0; i < max(half, 1); ++i) {
+      const float lower = items[i], upper = items[i + half];
+      items[i] = (is_upper ? upper : lower) +
+                 __shfl_xor_sync(all_lanes, is_upper ? lower : upper, distance);
+    }
+  }
+  return items[0];
 }
 
 HEARTH_DEVICE int largest_in_warp(int x) {

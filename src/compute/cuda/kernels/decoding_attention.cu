@@ -2,6 +2,8 @@
 
 // Attention for decoding, which memory bounds at depth and latency otherwise. A block takes up to
 // eight queries of one row through one part of its keys, and each warp has 16 tokens of every page.
+// The rows' blocks for one part are neighbours, so the drafts of a sequence meet its keys in the
+// second-level cache, and the parts that are not needed come last.
 //
 // Keys and values go straight from memory into the tensor cores' row fragments, 16 bytes a load.
 // That shuffles a head's items, which does no harm: the queries are shuffled alike, and the sums
@@ -29,14 +31,14 @@ class KeyWalk {
   HEARTH_DEVICE KeyWalk(const AttentionJob& job, Shared& shared)
       : job_(job),
         shared_(shared),
-        row_(blockIdx.z),
+        row_(blockIdx.x),
         head_(blockIdx.y % job.cache.heads),
         first_member_(blockIdx.y / job.cache.heads * block_members),
-        keys_(job.part_of(job.visible(row_), blockIdx.x)),
+        keys_(job.part_of(job.visible(row_), blockIdx.z)),
         page_table_(job.cache.places[row_].page_table) {}
 
   HEARTH_DEVICE void run() {
-    if (keys_.begin >= keys_.end) return await_inputs();
+    if (keys_.begin >= keys_.end) return;  // the first part's block waits for it
     int start = keys_.begin / part_step * part_step + warp_tokens * warp_index();
     std::byte* page = page_at(start);
     prefetch_tokens(page, start);
@@ -172,7 +174,7 @@ class KeyWalk {
       total = fmaf(shares[warp], shared_.stats[warp][member].y, total);
     }
     const bool exists = first_member_ + member < job_.group;
-    const int64_t slot = job_.slot(row_, head_, blockIdx.x, first_member_ + member);
+    const int64_t slot = job_.slot(row_, head_, blockIdx.z, first_member_ + member);
     if (exists && item == 0) job_.stats[slot] = {largest, total};
 
 #pragma unroll
@@ -225,8 +227,8 @@ auto part_kernel_for(int size) {
 
 void attend_in_decoding(Context& context, const AttentionJob& job) {
   const int size = job.cache.padded_size;
-  const dim3 blocks(job.max_parts, job.cache.heads * divide_up(job.group, block_members),
-                    job.q.count);
+  const dim3 blocks(job.q.count, job.cache.heads * divide_up(job.group, block_members),
+                    job.max_parts);
   launch(context,
          job.cache.has_scales() ? part_kernel_for<true>(size) : part_kernel_for<false>(size),
          {blocks, part_threads}, job);

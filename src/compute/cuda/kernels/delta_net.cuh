@@ -2,8 +2,8 @@
 
 #include "compute/cuda/kernels/common.cuh"
 
-// Gated DeltaNet. One kernel takes a sequence token by token, and serves decoding alone. In a
-// prompt it takes only a sequence's first rows, and the chunked scan takes the rest.
+// Gated DeltaNet. Two kernels take a sequence token by token, and serve decoding alone. In a
+// prompt they take only a sequence's first rows, and the chunked scan takes the rest.
 
 namespace hearth::cuda {
 
@@ -61,12 +61,14 @@ struct DeltaJob {
     return min(end, round_up(first_row, chunk_rows) + history);
   }
 
-  /// Calls body(first row, end) for the sequences that fall to this block, by its y index.
+  /// Calls body(first row, end) for the sequences that fall to this block, which is one of
+  /// some that take turns.
   template <class Body>
-  HEARTH_DEVICE void each_own_sequence(Body body) const {
+  HEARTH_DEVICE void each_own_sequence(Body body, unsigned own = blockIdx.y,
+                                       unsigned turns = gridDim.y) const {
     for (int row = 0, end = 0, sequence = 0; row < qkv.count; row = end, ++sequence) {
       end = end_of_run(row, qkv.count, [&](int other) { return uses[other].to == uses[row].to; });
-      if (sequence % gridDim.y == blockIdx.y) body(row, end);
+      if (sequence % turns == own) body(row, end);
     }
   }
 };
@@ -102,7 +104,7 @@ HEARTH_DEVICE float unit_gain(float squares, int size = 1) {
   return 1 / sqrtf((squares + 1e-6F) * static_cast<float>(size));
 }
 
-/// Takes the rows that the token-by-token kernel has left.
+/// Takes the rows that the token-by-token kernels have left.
 void scan_chunks(Context& context, const DeltaJob& job);
 
 }  // namespace hearth::cuda

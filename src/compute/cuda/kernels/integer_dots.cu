@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <functional>
 #include <numeric>
 #include <utility>
 
@@ -16,17 +17,25 @@
 // alignment. A thread has one unit of one of them, always the same, and keeps its 64 activations in
 // registers. Eight neighbours add up their octet of units, and a row's octets are summed in order
 // at the end, so no bit depends on how the work was divided.
+//
+// With several tokens, a block takes a tile of 2 or 4 and all of a multiprocessor, and a thread
+// unpacks its unit once for all of them. Issuing instructions then bounds it about as much as
+// memory does. Picks are tiles of one, since tokens seldom share an expert.
 
 namespace hearth::cuda {
 namespace {
 
 constexpr int octet_lanes = 8;
 constexpr int octet_size = octet_lanes * unit_size;
+constexpr int low_tile = 2;
 constexpr int tall_tile = 4;
+constexpr int most_block_rows = 512;
+/// A block fills no more slots before it has its input, whose loads would queue behind theirs.
+constexpr int early_slots = 3;
 
 /// With more, registers spill.
 constexpr int most_threads(int height) {
-  return height == 1 ? 512 : 384;
+  return height == tall_tile ? 384 : 512;
 }
 
 /// 64 activations. The size puts neighbours in different banks.
@@ -40,6 +49,7 @@ struct QuantizedUnit {
 struct DotPlan {
   int height;
   int octets;      // in a row
+  int teams;       // that round the input
   int passes;      // 2 if any output is gated
   int step_rows;   // in a slot of the ring
   int block_rows;  // at most
@@ -79,22 +89,29 @@ struct DotJob {
   Product products[2];
 };
 
-/// A thread rounds a run, and one scale serves two, as on the CPU. Codes do not depend on the
-/// norm's divisor, so it is left for the end, and one pass will do.
-HEARTH_DEVICE void quantize_row(const Product& product, const float* x, int octets,
-                                QuantizedUnit* units, float* squares) {
-  static_assert(octet_size == warp_size * run_size);
-#pragma unroll 1
-  for (int run = threadIdx.x; run < octets * warp_size; run += blockDim.x) {
-    float4 items[4];
+/// Sixteen floats of a plain row.
+struct FloatRun {
+  /// Past the row's end it stays as it is.
+  HEARTH_DEVICE void load(const float* row, int run, int width) {
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      if (const int first = run * run_size + 4 * i; first < width)
+        items[i] = *reinterpret_cast<const float4*>(row + first);
+    }
+  }
+
+  /// One scale serves two lanes' runs, as on the CPU. Codes do not depend on the norm's divisor, so
+  /// it is left for the end, and one pass will do.
+  HEARTH_DEVICE void quantize(const DotPlan& plan, const FloatRun& scales, int token, int run) {
+    static_assert(octet_size == warp_size * run_size);
     float sum_of_squares = 0;
     int top = 0;
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      items[i] = scaled_four(x, product.norm.scale, run * run_size + 4 * i, product.in.width,
-                             sum_of_squares);
+      sum_of_squares = dot(items[i], items[i], sum_of_squares);
+      items[i] = item_by_item(items[i], scales.items[i], std::multiplies());
+      top = max(top, magnitude_bits(items[i]));
     }
-    for (const float4& four : items) top = max(top, magnitude_bits(four));
     const float scale = __int_as_float(reduce_lanes(top, Largest(), 2)) * (1.0F / 127);
     const float inverse = scale > 1e-37F ? __fdividef(1, scale) : 0;
     // Adding 1.5 * 2^23 leaves the nearest integer in the low bits.
@@ -106,45 +123,83 @@ HEARTH_DEVICE void quantize_row(const Product& product, const float* x, int octe
       sum = __dp4a(static_cast<int>(word), 0x01010101, sum);
       return word;
     };
-    QuantizedUnit& unit = units[run / unit_runs];
+    QuantizedUnit& unit = plan.input(token)[run / unit_runs];
     unit.codes[run % unit_runs] = {codes(items[0]), codes(items[1]), codes(items[2]),
                                    codes(items[3])};
     unit.factors[run % unit_runs] = {scale, scale * static_cast<float>(sum)};
-    sum_of_squares = reduce_lanes(sum_of_squares, Sum());
-    if (lane_index() == 0) squares[run / warp_size] = sum_of_squares;
+    const float squares = reduce_lanes(sum_of_squares, Sum());
+    if (lane_index() == 0) plan.squares(token)[run / warp_size] = squares;
+  }
+
+  float4 items[4];
+};
+
+/// A thread rounds the same run of several tokens, whose loads are all in flight at once. The
+/// threads form as many teams as a row allows, and the teams take turns at the tokens.
+template <int Height>
+HEARTH_DEVICE void quantize_rows(const Product& product, const DotPlan& plan, const float* x,
+                                 int tokens) {
+  const int teams = Height == 1 ? 1 : plan.teams;
+  const int warp = uniform_warp_index(), team = teams == 1 ? 0 : warp / plan.octets;
+  if (team >= min(teams, tokens)) return;
+#pragma unroll 1
+  for (int octet = warp - team * plan.octets; octet < plan.octets;
+       octet += blockDim.x / warp_size) {
+    const int run = octet * warp_size + lane_index();
+    const auto each_token = [&](auto body) {
+#pragma unroll
+      for (int i = 0; i < Height; ++i) {
+        if (i > 0 && team + i * teams >= tokens) break;
+        body(i, team + i * teams);
+      }
+    };
+    constexpr float4 ones{1, 1, 1, 1};
+    FloatRun inputs[Height], scales{{ones, ones, ones, ones}};
+    each_token([&](int i, int token) {
+      inputs[i] = {};
+      inputs[i].load(x + token * product.in.stride, run, product.in.width);
+    });
+    if (product.norm.scale != nullptr) scales.load(product.norm.scale, run, product.in.width);
+    each_token([&](int i, int token) { inputs[i].quantize(plan, scales, token, run); });
   }
 }
 
-/// The activations that meet one lane's units.
+/// The activations that meet one lane's units. Runs that share a scale are summed as integers.
+template <int Sharers>
 struct HeldUnit {
   HEARTH_DEVICE void load(const QuantizedUnit* units, DType type, int unit) {
 #pragma unroll
     for (int i = 0; i < unit_runs; ++i) {
-      const int run = run_number(type, unit, i);
+      const int run = Sharers > 1 ? unit * unit_runs + i : run_number(type, unit, i);
       codes[i] = units[run / unit_runs].codes[run % unit_runs];
-      factors[i] = units[run / unit_runs].factors[run % unit_runs];
+      const float2 own = units[run / unit_runs].factors[run % unit_runs];
+      float2& both = factors[i / Sharers];
+      both = {own.x, i % Sharers == 0 ? own.y : both.y + own.y};
     }
   }
 
   HEARTH_DEVICE float dot(const Unit& weights) const {
+    const auto add = [](unsigned a, unsigned b, int total) {
+      return __dp4a(static_cast<int>(a), static_cast<int>(b), total);
+    };
     float sum = 0;
 #pragma unroll
-    for (int i = 0; i < unit_runs; ++i) {
-      const Run& run = weights.runs[i];
-      const auto add = [](unsigned a, unsigned b, int total) {
-        return __dp4a(static_cast<int>(a), static_cast<int>(b), total);
-      };
-      const int products = add(run.codes.x, codes[i].x,
-                               add(run.codes.y, codes[i].y,
-                                   add(run.codes.z, codes[i].z, add(run.codes.w, codes[i].w, 0))));
-      sum = fmaf(run.scale * factors[i].x, static_cast<float>(products),
-                 fmaf(run.offset, factors[i].y, sum));
+    for (int group = 0; group < unit_runs / Sharers; ++group) {
+      int products = 0;
+#pragma unroll
+      for (int i = group * Sharers; i < (group + 1) * Sharers; ++i) {
+        const uint4 a = weights.runs[i].codes, b = codes[i];
+        products = add(a.x, b.x, add(a.y, b.y, add(a.z, b.z, add(a.w, b.w, products))));
+      }
+      const Run& run = weights.runs[group * Sharers];
+      sum = fmaf(run.scale * factors[group].x, static_cast<float>(products),
+                 fmaf(run.offset, factors[group].y, sum));
     }
     return sum;
   }
 
   uint4 codes[unit_runs];
-  float2 factors[unit_runs];
+  float2 factors[unit_runs / Sharers];
 };
 
 /// A block's rows of a weight and then of its gate, in steps.
@@ -168,19 +223,22 @@ struct BlockRows {
 };
 
 /// Leaves the sum of each octet of one pass. A thread without a row works on nonsense, and drops
-/// it.
+/// it. One without a unit has activations of zero.
 template <class Block, int Height>
 HEARTH_DEVICE void multiply_octets(const Product& product, const BlockRows& rows, int pass,
                                    int own_row, Ring& ring) {
+  constexpr int token_lanes = octet_lanes / Height;
   const DotPlan& plan = rows.plan;
   const Matrix& source = rows.source(pass);
-  const int unit = threadIdx.x - own_row * plan.units(), token = threadIdx.x % octet_lanes;
+  const int unit = threadIdx.x - own_row * plan.units();
   const bool has_row = own_row < plan.step_rows, has_unit = unit * unit_size < product.in.width;
-  HeldUnit held[Height];
+  HeldUnit<runs_per_scale<Block>> held[Height];
 #pragma unroll
   for (int r = 0; r < Height; ++r) held[r].load(plan.input(r), source.type, unit);
 
-  float* sums = plan.sums(min(token, Height - 1), pass) + unit / octet_lanes * plan.block_rows;
+  float* sum = plan.sums(threadIdx.x % octet_lanes / token_lanes, pass) +
+               unit / octet_lanes * plan.block_rows + own_row;
+  const int own_end = has_row && threadIdx.x % token_lanes == 0 ? rows.count - own_row : 0;
   const int own_offset = has_row ? own_row * source.row_bytes : 0;
   unsigned start = reinterpret_cast<uintptr_t>(source.row(rows.first, rows.matrix));
 #pragma unroll 1
@@ -188,14 +246,11 @@ HEARTH_DEVICE void multiply_octets(const Product& product, const BlockRows& rows
     const uint8_t* row = ring.take() + start % RingShape::line + own_offset;
     const Unit weights =
         unpack_unit<Block>(row, has_unit ? unit : 0, product.in.width, *product.grids);
-    float own = 0;
+    float dots[Height];
 #pragma unroll
-    for (int r = 0; r < Height; ++r) {
-      const float dot = held[r].dot(weights);
-      const float total = reduce_lanes(has_unit ? dot : 0, Sum(), octet_lanes);
-      if (r == 0 || token == r) own = total;
-    }
-    if (token < Height && has_row && first + own_row < rows.count) sums[first + own_row] = own;
+    for (int r = 0; r < Height; ++r) dots[r] = held[r].dot(weights);
+    const float total = sum_items_over_lanes<octet_lanes / 2>(dots);
+    if (first < own_end) sum[first] = total;
     ring.release(rows);
     start += plan.step_rows * source.row_bytes;
   }
@@ -236,11 +291,9 @@ __global__ __launch_bounds__(most_threads(Height), Height == 1 ? 2 : 1) void int
   const int passes = output.is_gated() ? 2 : 1, steps = divide_up(row_count, plan.step_rows);
   const int row_in_step = threadIdx.x / plan.units();
   const float* x = product.in[product.input_row(first_token)];
-  // At the end, a thread writes one result.
-  const int own_token = Height == 1 ? 0 : threadIdx.x / plan.block_rows;
-  const int own_row = threadIdx.x - own_token * plan.block_rows;
-  const bool writes = own_row < row_count && own_token < tokens;
-  float* out = output.out[first_token + own_token] + first_row + own_row;
+  const int own_token = threadIdx.x % Height;  // whose results this thread writes
+  const int own_end = own_token < tokens ? row_count : 0;
+  float* out = output.out[first_token + own_token] + first_row;
   prefetch_floats(product.norm.scale, product.in.width);
 
   const bool must_wait_first = product.has_picks() && !product.picks.settled;
@@ -249,13 +302,14 @@ __global__ __launch_bounds__(most_threads(Height), Height == 1 ? 2 : 1) void int
   const BlockRows rows{plan, output, first_row, row_count, steps, product.picks.matrix_of(expert)};
   if (rows.matrix < 0) return await_inputs();
   Ring ring(plan.ring, dynamic_shared<uint8_t>(), passes * steps);
-  ring.fill(0, plan.ring.slots, rows);
+  ring.fill(0, min(early_slots, plan.ring.slots), rows);
   if (!must_wait_first) await_inputs();
 
-  const float old = writes && output.accumulate ? *out : 0;
-#pragma unroll 1
-  for (int r = 0; r < tokens; ++r)
-    quantize_row(product, x + r * product.in.stride, plan.octets, plan.input(r), plan.squares(r));
+  const auto old_at = [&](int row) { return row < own_end && output.accumulate ? out[row] : 0; };
+  int row = threadIdx.x / Height;
+  float old = old_at(row);
+  quantize_rows<Height>(product, plan, x, tokens);
+  ring.fill(early_slots, plan.ring.slots, rows);
   __syncthreads();
 #pragma unroll 1
   for (int pass = 0; pass < passes; ++pass) {
@@ -264,7 +318,9 @@ __global__ __launch_bounds__(most_threads(Height), Height == 1 ? 2 : 1) void int
     });
   }
   __syncthreads();
-  if (writes) *out = old + result_of(product, rows, first_token, own_token, own_row, expert);
+#pragma unroll 1
+  for (; row < own_end; old = old_at(row += blockDim.x / Height))
+    out[row] = old + result_of(product, rows, first_token, own_token, row, expert);
 }
 
 /// What some outputs ask of a plan.
@@ -272,29 +328,33 @@ struct Needs {
   void add(const ProductOutput& output) {
     row_bytes = std::max({row_bytes, output.weight.row_bytes, output.gate.row_bytes});
     if (output.is_gated()) passes = 2;
+    rows += output.weight.rows;
   }
 
   int width;
   int row_bytes = 0;
   int passes = 1;
+  int rows = 0;
 };
 
 /// The plan with the most threads that fits in `room` and leaves the ring `slots`, if any does.
 std::optional<DotPlan> widest_plan(const Needs& needs, int height, int slots, size_t room) {
-  DotPlan plan{height, divide_up(needs.width, octet_size), needs.passes};
+  DotPlan plan{height, divide_up(needs.width, octet_size), 1, needs.passes};
   for (plan.step_rows = most_threads(height) / plan.units(); plan.step_rows > 0; --plan.step_rows) {
     constexpr int usual_rows = 32;
-    plan.block_rows = std::min(usual_rows, plan.threads() / height);
+    plan.block_rows = usual_rows;
+    plan.teams = std::max(plan.threads() / (plan.octets * warp_size), 1);
     plan.ring = {slots, RingShape::slot_bytes_for(plan.step_rows * needs.row_bytes)};
     if (plan.bytes() <= room) return plan;
   }
   return std::nullopt;
 }
 
-/// Divides the outputs' bytes evenly among whole waves of blocks, and returns the blocks of a tile.
-/// If a multiprocessor went without, it would get two of the next kernel's, which all would wait
-/// for.
-int share_rows(const Context& context, DotPlan& plan, std::span<ProductOutput> outputs, int tiles) {
+/// Divides the outputs' bytes evenly among whole waves of blocks, at least `waves` of them, and
+/// returns the blocks of a tile. If a multiprocessor went without, it would get two of the next
+/// kernel's, which all would wait for.
+int share_rows(const Context& context, DotPlan& plan, std::span<ProductOutput> outputs, int tiles,
+               int waves) {
   std::vector<int> blocks;
   for (const ProductOutput& output : outputs)
     blocks.push_back(divide_up(output.weight.rows, plan.block_rows));
@@ -305,8 +365,9 @@ int share_rows(const Context& context, DotPlan& plan, std::span<ProductOutput> o
     return count < output.weight.rows ? bytes / count : 0;
   };
   const int least = std::accumulate(blocks.begin(), blocks.end(), 0);
-  for (int spare = round_up(least * tiles, context.multiprocessors) / tiles - least; spare > 0;
-       --spare) {
+  const int total =
+      std::max(round_up(least * tiles, context.multiprocessors), waves * context.multiprocessors);
+  for (int spare = total / tiles - least; spare > 0; --spare) {
     int& busiest = *std::ranges::max_element(blocks, {}, load);
     if (load(busiest) > 0) ++busiest;
   }
@@ -327,21 +388,26 @@ void launch_plan(Context& context, const DotPlan& narrowest, size_t room,
   DotJob job{narrowest, divide_up(products[0].rows(), narrowest.height)};
   DotPlan& plan = job.plan;
   const int row_bytes = sizeof(float) * plan.height * plan.passes * plan.octets;
-  plan.block_rows = std::min<int>(plan.block_rows + (room - plan.bytes()) / row_bytes,
-                                  plan.threads() / plan.height);
+  plan.block_rows =
+      std::min<int>(plan.block_rows + (room - plan.bytes()) / row_bytes, most_block_rows);
   int tiles = 0;
   for (const Product& product : products) tiles += divide_up(product.rows(), plan.height);
   std::ranges::copy(products, job.products);
+  // The experts of several tokens are worth more threads than an early start of the next kernel is.
+  const int waves = products[0].picks.tokens > 1 && room <= context.shared_bytes / 2 ? 2 : 1;
   const int blocks = share_rows(
-      context, plan, std::span(job.products[0].outputs, products[0].output_count), tiles);
+      context, plan, std::span(job.products[0].outputs, products[0].output_count), tiles, waves);
   job.products[1].outputs[0].first_block = 0;
 
   const int steps = plan.passes * divide_up(plan.block_rows, plan.step_rows);
   const int spare_slots = (room - plan.bytes()) / plan.ring.slot_bytes;
   plan.ring.slots =
       std::min({plan.ring.slots + spare_slots, RingShape::useful_slots(context), steps});
-  launch(context, plan.height > 1 ? integer_dots_kernel<tall_tile> : integer_dots_kernel<1>,
-         {dim3(blocks, tiles), plan.threads(), static_cast<size_t>(plan.bytes())}, job);
+  const auto kernel = plan.height == tall_tile  ? integer_dots_kernel<tall_tile>
+                      : plan.height == low_tile ? integer_dots_kernel<low_tile>
+                                                : integer_dots_kernel<1>;
+  launch(context, kernel, {dim3(blocks, tiles), plan.threads(), static_cast<size_t>(plan.bytes())},
+         job);
 }
 
 }  // namespace
@@ -367,11 +433,15 @@ void integer_dots(Context& context, std::span<const Product> products) {
     size_t room;
   };
   const int slots = std::min(3, RingShape::useful_slots(context));
-  const Wish wishes[] = {
-      {first.rows() > 1 && !first.has_picks(), tall_tile, slots, context.shared_bytes},
-      {context.holds_two_blocks(), 1, slots, context.shared_bytes / 2},
-      {true, 1, slots, context.shared_bytes},
-      {true, 1, 1, context.shared_bytes}};
+  // Where a block would have only a few rows, rounding its tokens takes longer than unpacking does.
+  constexpr int few_rows = 16;
+  const bool is_several = first.rows() > 1 && !first.has_picks();
+  const bool is_tall = first.rows() > low_tile && needs.rows > few_rows * context.multiprocessors;
+  const Wish wishes[] = {{is_several && is_tall, tall_tile, slots, context.shared_bytes},
+                         {is_several, low_tile, slots, context.shared_bytes},
+                         {context.holds_two_blocks(), 1, slots, context.shared_bytes / 2},
+                         {true, 1, slots, context.shared_bytes},
+                         {true, 1, 1, context.shared_bytes}};
   for (const auto& [applies, height, least_slots, room] : wishes) {
     const auto plan = applies ? widest_plan(needs, height, least_slots, room) : std::nullopt;
     if (plan) return launch_plan(context, *plan, room, products);

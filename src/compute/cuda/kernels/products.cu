@@ -229,7 +229,7 @@ void run(Context& context, const Experts& op) {
        .activation = op.activation,
        .out = hidden},
       {.weight = view(op.down), .bias = address(op.down_bias), .out = view(op.out)}};
-  Picks picks{address(op.routing.experts), address(op.table), op.routing.used};
+  Picks picks{address(op.routing.experts), address(op.table), op.routing.used, op.in.count};
   if (!decoding && context.precision == Precision::Fast) {
     const int experts = op.table ? op.table_size : static_cast<int>(op.up->shape.matrices);
     group_picks(context, picks, count, experts, most_tile_rows(context, stages));

@@ -66,6 +66,7 @@ struct Picks {
   const int32_t* experts = nullptr;
   const int32_t* table = nullptr;
   int per_input_row = 1;
+  int tokens = 0;        // that they are for
   bool settled = false;  // they are known to be older than the kernel before this one
 
   // In a prompt, from group_picks().

@@ -7,6 +7,9 @@
 // A block's way to stream runs of bytes through a few slots of shared memory. From sm_90 on, one
 // thread hands each run to the copy engine, which leaves the load units free. Before that all
 // threads copy it, and before sm_80 they also wait for it, so there one slot is all that helps.
+//
+// The runs are not needed again, so the copy engine has them leave the second-level cache first.
+// What then stays there from layer to layer is the kernels' code and their small inputs.
 
 namespace hearth::cuda {
 
@@ -21,7 +24,7 @@ struct ByteRun {
 };
 
 struct RingShape {
-  static constexpr int most_slots = 6;
+  static constexpr int most_slots = 8;
   /// A run lies as far past a multiple of this in its slot as in memory.
   static constexpr int line = 128;
 
@@ -135,8 +138,10 @@ class Ring {
       const uint8_t* from = run.first - lead;
 #if __CUDA_ARCH__ >= 900
       asm volatile(
-          "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, "
-          "[%3];" ::"r"(shared_address(to)),
+          "{ .reg .b64 policy;\n"
+          "createpolicy.fractional.L2::evict_first.b64 policy;\n"
+          "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint "
+          "[%0], [%1], %2, [%3], policy; }" ::"r"(shared_address(to)),
           "l"(from), "r"(bytes), "r"(barrier(index))
           : "memory");
 #else

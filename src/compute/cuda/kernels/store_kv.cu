@@ -65,7 +65,7 @@ __global__ void store_kernel(const __grid_constant__ StoreJob job) {
   const CacheView& cache = job.cache;
   for (const NormView& norm : {job.q_norm, job.k_norm}) prefetch_floats(norm.scale, cache.size);
   await_inputs();
-  const int row = blockIdx.x, task = blockIdx.y * store_warps + warp_index();
+  const int row = blockIdx.x, task = blockIdx.y * store_warps + uniform_warp_index();
   if (task >= job.tasks) return;
   float* head = heads[warp_index()];
   if (task < job.query_heads) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <type_traits>
 
 #include "compute/cuda/grids.h"
 #include "compute/cuda/kernels/common.cuh"
@@ -44,6 +45,15 @@ HEARTH_DEVICE int run_number(DType type, int unit, int run) {
   const bool alternate = type == DType::Q2_K || type == DType::Q3_K || type == DType::Q6_K;
   return alternate ? unit / 2 * 2 * unit_runs + unit % 2 + 2 * run : unit * unit_runs + run;
 }
+
+/// How many of a unit's runs in a row are neighbours with one scale and one offset.
+template <class Block>
+constexpr int runs_per_scale =
+    std::is_same_v<Block, BlockQ2K> || std::is_same_v<Block, BlockQ3K> ||
+            std::is_same_v<Block, BlockQ6K> || std::is_same_v<Block, BlockIq1M> ||
+            std::is_same_v<Block, BlockIq2Xs> || std::is_same_v<Block, BlockIq2S>
+        ? 1
+        : 2;
 
 namespace packed {
 
