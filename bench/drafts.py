@@ -109,7 +109,9 @@ def compare(name: str, plain: Server, drafting: Server, runs: int) -> bool:
             blocks = difflib.SequenceMatcher(None, FILE, text, autojunk=False).get_matching_blocks()
             test += f" ({sum(block.size for block in blocks) / len(text):.0%} copied)"
         rates = " | ".join(f"{statistics.median(each):.1f}" for each in (without, with_drafts))
-        print(f"| {name} | {test} | {rates} | {ratio:.2f} | {'yes' if same else 'no'} |", flush=True)
+        print(
+            f"| {name} | {test} | {rates} | {ratio:.2f} | {'yes' if same else 'no'} |", flush=True
+        )
     return all_same
 
 

@@ -86,7 +86,17 @@ def compare(args: argparse.Namespace, model: Path) -> None:
     limit = model.stat().st_size // 2
     placed = (model, "--device", "cpu", "-t", args.threads, "--ctx", CONTEXT)
     capped = (*placed, "--ram", f"{limit >> 20}MiB")
-    ours = (args.hearth.resolve(), "serve", *capped, "--slots", 1, "--cache-ram", 0, "--draft", "off")
+    ours = (
+        args.hearth.resolve(),
+        "serve",
+        *capped,
+        "--slots",
+        1,
+        "--cache-ram",
+        0,
+        "--draft",
+        "off",
+    )
     # Repacking copies the weights out of the mapping, and the copy would not fit.
     theirs = (
         *(args.llama_server.resolve(), "-m", model, "-t", args.threads, "-c", CONTEXT, "-np", 1),

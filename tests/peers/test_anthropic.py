@@ -21,7 +21,7 @@ def prompt_tokens(message) -> int:
 
 
 def test_models(client):
-    (model,) = client.models.list()
+    model = client.models.list().data[0]
     assert (model.id, model.max_input_tokens) == ("smollm2", 1024)
 
 

@@ -21,7 +21,11 @@ class Models(BaseHTTPRequestHandler):
     def do_GET(self) -> None:
         self.send_response(200)
         self.end_headers()
-        models = [{"id": NAME, "meta": {"n_ctx": CONTEXT}}, {"id": "no"}]
+        models = [
+            {"id": NAME, "meta": {"n_ctx": CONTEXT, "use": "loaded"}},
+            {"id": "no", "meta": {"use": "embeddings"}},
+            {"id": "another", "meta": {"n_ctx": 1, "use": "installed"}},
+        ]
         self.wfile.write(json.dumps({"data": models}).encode())
 
 

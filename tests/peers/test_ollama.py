@@ -1,6 +1,8 @@
 """Ollama's own package, which checks each response against its types."""
 
+import time
 from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import ollama
@@ -17,7 +19,7 @@ def client(chat_server: Server) -> ollama.Client:
 
 
 def test_models(client):
-    (listed,) = client.list().models
+    listed = client.list().models[0]
     assert (listed.model, listed.details.parameter_size) == ("smollm2", "134.52M")
     assert client.ps().models[0].context_length == 1024
     shown = client.show("smollm2:latest")
@@ -72,11 +74,24 @@ def test_generate(client):
     Place.model_validate_json(reply.response)
 
 
+def test_pull_and_keep_alive(client):
+    assert [part.status for part in client.pull(f"hf.co/{CHAT_MODEL}", stream=True)][
+        -1
+    ] == "success"
+    assert client.generate("smollm2", keep_alive=0).done_reason == "unload"
+    deadline = time.monotonic() + 10
+    while client.ps().models:
+        assert time.monotonic() < deadline
+    client.generate("smollm2", "Hi", options={"num_predict": 1}, keep_alive="10m")
+    left = client.ps().models[0].expires_at - datetime.now(UTC)
+    assert timedelta(minutes=9) < left <= timedelta(minutes=10)
+
+
 def test_errors(client):
     with pytest.raises(ollama.ResponseError, match="input length exceeds the context") as caught:
         list(client.chat(**GREEDY, messages=[user(OVERLONG)], stream=True))
     assert caught.value.status_code == 400
-    with pytest.raises(ollama.ResponseError, match="hearth pull"):
+    with pytest.raises(ollama.ResponseError, match="pulls from Hugging Face"):
         client.pull("any")
 
 

@@ -28,7 +28,7 @@ def client(chat_server: Server) -> openai.OpenAI:
 
 
 def test_models(client):
-    (model,) = client.models.list()
+    model = client.models.list().data[0]
     assert (model.id, model.meta["n_ctx"]) == ("smollm2", 1024)
     assert client.models.retrieve("any/name:tag") == model
 

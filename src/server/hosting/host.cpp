@@ -62,17 +62,8 @@ InstalledModel Host::installed(std::string_view name) {
 
 uint64_t Host::remove(std::string_view name) {
   const InstalledModel model = installed(name);
-  // A repository's name takes all that it holds, so one of its files may go with it.
-  const auto goes_too = [&](std::string_view other) {
-    return other == model.name || other.starts_with(model.name + ":");
-  };
-  const ModelSwitch::Lease loaded = models_.peek();
-  const std::optional<ModelSwitch::Change> change = models_.change();
-  if ((loaded && goes_too(loaded->service().settings().card.name)) ||
-      (change &&
-       (goes_too(change->name) || change->phase == ModelSwitch::Change::Phase::Loading))) {
-    throw Refusal(409, fmt::format("{} is in use, or may soon be; unload it first",
-                                   printable(model.name, 200)));
+  if (models_.needs(model.name)) {
+    throw Refusal(409, fmt::format("{} is in use; unload it first", printable(model.name, 200)));
   }
   if (embeddings_ && embeddings_->card().path == model.path)
     throw Refusal(409, fmt::format("{} serves embeddings", printable(model.name, 200)));

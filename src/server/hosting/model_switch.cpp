@@ -78,6 +78,12 @@ std::optional<ModelSwitch::Change> ModelSwitch::change() const {
   return change_;
 }
 
+bool ModelSwitch::needs(std::string_view name) const {
+  const Lock lock(mutex_);
+  return (loaded_ && loaded_->file.name == name) ||
+         (change_ && (change_->name == name || leaving_ == name));
+}
+
 void ModelSwitch::stop() {
   Lock lock(mutex_);
   stopping_ = true;
@@ -177,6 +183,7 @@ void ModelSwitch::change_for(Lock& lock, const Wish& wish) {
     }
   };
   change_ = {wish.file.name};
+  leaving_ = loaded_ ? loaded_->file.name : "";
   const Ending ending{*this};
   const Loader loader = wish.what == Wish::For::Model ? checked(lock, wish.file) : Loader{};
   std::optional<Loaded> earlier = drain_and_unload(lock, wish.hang_up);

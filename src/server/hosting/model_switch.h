@@ -55,6 +55,8 @@ class ModelSwitch {
 
   bool is_stopping() const { return stopping_; }
   std::optional<Change> change() const;
+  /// Whether this model is loaded, is coming, or is the one to go back to.
+  bool needs(std::string_view name) const;
 
  private:
   using Clock = std::chrono::steady_clock;
@@ -108,6 +110,7 @@ class ModelSwitch {
   int leases_ = 0;
   std::list<const Wish*> wishes_;  // the oldest first
   std::optional<Change> change_;
+  std::string leaving_;  // during a change, the name of the model before it
   std::optional<Failure> failure_;
   Clock::time_point turns_end_;    // of the switches that requests have had
   Clock::time_point next_switch_;  // that they may have

@@ -183,6 +183,7 @@ TEST_F(Switching, ShowsALoadsProgressAndGivesItUpToStop) {
   auto loading = asking("slow");
   ASSERT_TRUE(
       eventually([&] { return models->change().value_or(ModelSwitch::Change{}).done == 4; }));
+  EXPECT_TRUE(models->needs("a") && models->needs("slow") && !models->needs("b"));
   auto waiting = asking("");
   models->stop();
   EXPECT_THAT(loading.get(), HasSubstr("503 the server is stopping"));

@@ -1,0 +1,44 @@
+#include "server/library/fixture.h"
+#include "server/protocols/client.h"
+
+namespace hearth::test {
+namespace {
+
+class OllamaPull : public testing::Test, public ProtocolClient {
+ protected:
+  OllamaPull() { mock.publish(files_of(TinyModel("qwen2"))); }
+
+  Answered remove(const std::string& name) {
+    RecordedExchange exchange({"DELETE", "/api/delete", Json{{"model", name}}.dump()});
+    return send(exchange);
+  }
+
+  MockHub mock;
+  const ScopedEnv online{"HF_HUB_OFFLINE", std::nullopt}, direct{"no_proxy", "*"};
+  const ScopedEnv endpoint{"HF_ENDPOINT", mock.hub.url()};
+};
+
+TEST_F(OllamaPull, StreamsItsProgressAndListsTheModelUntilItIsDeleted) {
+  const Json lines = post("/api/pull", R"({"model":"hf.co/owner/model"})").events();
+  EXPECT_EQ(lines.back(), Json::parse(R"({"status":"success"})"));
+  EXPECT_THAT(lines.front()["status"].get<std::string>(), testing::StartsWith("pulling "));
+  EXPECT_TRUE(has(get("/api/tags").json(), R"({"models":[{"name":"scripted"},
+      {"name":"owner/model", "details":{"family":"qwen2"}}]})"));
+  EXPECT_TRUE(has(get("/hearth/status").json(), R"({"downloads":[{"state":"done"}]})"));
+  EXPECT_EQ(post("/api/pull", R"({"name":"owner/model", "stream":false})").body,
+            R"({"status":"success"})");
+  EXPECT_EQ(remove("owner/model:latest").status, 200);
+  EXPECT_EQ(get("/api/tags").json()["models"].size(), 1);
+  EXPECT_EQ(remove("owner/model").status, 404);
+}
+
+TEST_F(OllamaPull, SaysWhyItCannot) {
+  EXPECT_THAT(post("/api/pull", R"({"model":"llama3:8b"})").body,
+              testing::HasSubstr("not from Ollama's library"));
+  EXPECT_THAT(post("/api/pull", R"({"model":"owner/absent"})").events().back()["error"].dump(),
+              testing::HasSubstr("owner/absent"));
+  EXPECT_EQ(post("/api/pull", R"({"model":"owner/absent", "stream":false})").status, 502);
+}
+
+}  // namespace
+}  // namespace hearth::test
