@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Usage: BUNDLE/bench/gpu.sh [selftest] [models] [train] [amica] [cached] [memcheck] [racecheck] [general] [refusals] [speed] [serve] [tiers]
+# Usage: BUNDLE/bench/gpu.sh [selftest] [models] [drafts] [train] [amica] [cached] [memcheck] [racecheck] [general] [refusals] [speed] [serve] [tiers]
 # Runs the named checks and timings, or all, on this machine's GPU, from a folder that
 # scripts/bundle made. The last four need NumPy, and up to 43 GB in the temporary folder. Timings
 # are beside llama.cpp if LLAMA_CPP_BIN names the folder of a CUDA build's llama-bench and llama-server.
@@ -20,6 +20,15 @@ part_models() {
   "$bundle/bin/tests/test_compute" --gtest_filter='Long/*:*HandOffs*:*LargeProducts*' &&
     "$bundle/bin/tests/test_models" --gtest_filter='Tiny/Architectures.*:Embedders.Match*:Embedders.Give*' &&
     "$bundle/bin/tests/test_engine" --gtest_filter='*/cuda:*DecodedRow*:-*CachedExperts*'
+}
+
+# With CHAT_MODEL naming a real GGUF, it also times that with drafts and without.
+part_drafts() {
+  "$bundle/bin/tests/test_models" --gtest_filter='*Guesses*' &&
+    "$bundle/bin/tests/test_engine" --gtest_filter='*Draft*:*HeadInBatches*:-*reference:*OnDisk*' || return
+  [[ ${CHAT_MODEL:-} ]] || return 0
+  LD_LIBRARY_PATH=$own_libraries python3 "$bundle/bench/drafts.py" "$CHAT_MODEL" --device cuda \
+    --hearth "$bundle/hearth" ${LLAMA_CPP_BIN:+--llama-server "$LLAMA_CPP_BIN/llama-server"}
 }
 
 # With TRAIN_DATA naming some text, it also times autoresearch's default model beside PyTorch.
@@ -166,7 +175,7 @@ part_tiers() (
   fi
 )
 
-(($# > 0)) || set -- selftest models train amica cached memcheck racecheck general refusals speed serve tiers
+(($# > 0)) || set -- selftest models drafts train amica cached memcheck racecheck general refusals speed serve tiers
 status=0
 for part in "$@"; do
   declare -F "part_$part" >/dev/null || { sed -n '2s/^# //p' "$0" >&2 && exit 2; }
