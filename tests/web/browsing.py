@@ -19,7 +19,8 @@ FIND = """
 const [selector, label, scope] = arguments;
 return [...(scope ?? document).querySelectorAll(selector)].filter((node) =>
   node.checkVisibility({visibilityProperty: true}) && (label === null ||
-  [node.ariaLabel, node.innerText, node.labels?.[0]?.innerText].some((t) => t?.trim() === label)));
+  [node.ariaLabel, node.title, node.innerText, node.labels?.[0]?.innerText]
+    .some((text) => text?.trim() === label)));
 """
 
 

@@ -1,11 +1,13 @@
 """Runs `hearth serve` on loopback, in a home of its own whose only hub is the stand-in."""
 
+import http.client
 import json
 import os
 import re
 import subprocess
 import time
 import urllib.request
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -84,3 +86,10 @@ class Server:
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         with direct.open(request, timeout=PATIENCE) as response:
             return json.load(response)
+
+    def long_reply(self) -> closing[http.client.HTTPConnection]:
+        """Asks for one that runs until its `with` block ends, or else for many seconds."""
+        connection = http.client.HTTPConnection("127.0.0.1", self.port)
+        body = json.dumps({"prompt": "once", "max_tokens": 30_000})
+        connection.request("POST", "/v1/completions", body, {"Content-Type": "application/json"})
+        return closing(connection)

@@ -25,6 +25,7 @@ class Hub(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Exchange)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.repositories: dict[str, dict[str, bytes]] = {}
+        self.answers = True  # or else hangs up at once
         self.bytes_per_second: float | None = None
         self.held_at = 1.0  # no file of weights is sent past this share of it, until that is raised
         self.offsets: list[int] = []  # from which weights have been asked for
@@ -45,6 +46,8 @@ class Exchange(BaseHTTPRequestHandler):
     server: Hub
 
     def do_GET(self) -> None:
+        if not self.server.answers:
+            return
         # /OWNER/REPO/resolve/REVISION/PATH, or /api/models/OWNER/REPO/tree/REVISION
         route = unquote(urlsplit(self.path).path).removeprefix("/api/models")
         owner, repository, action, _, path = [*route[1:].split("/", 4), "", "", "", ""][:5]

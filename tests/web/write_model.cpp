@@ -1,5 +1,6 @@
 // Usage: write_tiny_model NAME FOLDER
-// Writes a tiny model that chats, for the page's tests. Its replies are words without end.
+// Writes a tiny model for the page's tests. One with an output matrix of its own is made to chat,
+// and its replies are words without end.
 
 #include <algorithm>
 #include <fstream>
@@ -13,14 +14,17 @@
 namespace hearth::test {
 namespace {
 
-void write_chatting_model(const std::string& name, const fs::path& folder) {
-  TinyModel tiny(name);
+void write_model(TinyModel tiny, const fs::path& folder) {
+  const auto head = std::ranges::find(tiny.tensors, "lm_head.weight", &TinyModel::Weights::name);
+  if (head == tiny.tensors.end()) {
+    tiny.write(folder);
+    return;
+  }
   const Tokenizer tokenizer(vocabulary_from_folder(fixture("text/tokenizers") / tiny.tokenizer));
-  TinyModel::Weights& head = tiny.tensor("lm_head.weight");
-  for (Token token = 0; token < head.dimensions[0]; ++token) {
+  for (Token token = 0; token < head->dimensions[0]; ++token) {
     const std::string piece = tokenizer.piece(token);
     if (piece.empty() || piece.find_first_not_of(" abcdefghijklmnopqrstuvwxyz") != piece.npos)
-      std::fill_n(&head.values[token * head.dimensions[1]], head.dimensions[1], 0);
+      std::fill_n(&head->values[token * head->dimensions[1]], head->dimensions[1], 0);
   }
   tiny.set("max_position_embeddings", "32768").write(folder);
   // The silenced tokens have logits of 0, so they are never among the likeliest.
@@ -35,7 +39,7 @@ void write_chatting_model(const std::string& name, const fs::path& folder) {
 
 int main(int count, char** arguments) try {
   if (count != 3) hearth::fail("usage: write_tiny_model NAME FOLDER");
-  hearth::test::write_chatting_model(arguments[1], arguments[2]);
+  hearth::test::write_model(hearth::test::TinyModel(arguments[1]), arguments[2]);
 } catch (const std::exception& error) {
   fmt::print(stderr, "{}\n", error.what());
   return 1;

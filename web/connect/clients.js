@@ -21,7 +21,9 @@ const TITLES = {
 
 /** @param {string} advice as a terminal shows it: in lower case, with commands in backticks */
 function asSentence(advice) {
-  return `${messageOf(advice)}.`.split("`").map((text, index) => (index % 2 ? el("code", {}, text) : text));
+  return `${messageOf(advice)}.`
+    .split("`")
+    .map((text, index) => (index % 2 ? el("code", {}, text) : text));
 }
 
 export function createClients() {
@@ -35,7 +37,12 @@ export function createClients() {
   const advice = el("p");
   const settings = el("pre", { tabindex: 0, role: "region", "aria-label": "Settings" });
   const copy = copyButton("Copy the settings", () => chosen().settings);
-  const card = el("div", { class: "card client", hidden: true }, el("header", {}, advice, copy), settings);
+  const card = el(
+    "div",
+    { class: "card client", hidden: true },
+    el("header", {}, advice, copy),
+    settings,
+  );
   const absence = el("p", { class: "notice", hidden: true });
   const element = el("section", {}, el("h2", {}, "Ready-made settings"), absence, choices, card);
 
@@ -83,7 +90,11 @@ export function createClients() {
       const request = ++requests;
       if (!hasModel) {
         const link = el("a", { href: "#/models" }, "Load a model");
-        show([], link, " to get settings for Claude Code, Codex and others. They hold its name and context.");
+        show(
+          [],
+          link,
+          " to get settings for Claude Code, Codex and others. They hold its name and context.",
+        );
         return true;
       }
       try {

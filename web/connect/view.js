@@ -15,7 +15,12 @@ import { MASK } from "./secret.js";
 function createRow(label, value, { absent = "", extra } = {}) {
   const text = el("code");
   const none = el("span", { class: "muted" }, absent);
-  const buttons = el("span", { class: "connect-buttons" }, extra, copyButton(`Copy the ${label}`, value));
+  const buttons = el(
+    "span",
+    { class: "connect-buttons" },
+    extra,
+    copyButton(`Copy the ${label}`, value),
+  );
   return {
     element: el("div", {}, el("dt", {}, label), el("dd", {}, text, none, buttons)),
     update(isMasked = false) {
@@ -59,13 +64,21 @@ export function createView() {
       "header",
       {},
       el("h1", {}, "Connect"),
-      el("p", { class: "muted" }, "Programs that work with OpenAI, Anthropic or Ollama can use Hearth in their place."),
+      el(
+        "p",
+        { class: "muted" },
+        "Programs that work with OpenAI, Anthropic or Ollama can use Hearth in their place.",
+      ),
     ),
     el(
       "section",
       {},
       el("h2", {}, "For any program"),
-      el("dl", { class: "card" }, [...addresses, key, model].map((row) => row.element)),
+      el(
+        "dl",
+        { class: "card" },
+        [...addresses, key, model].map((row) => row.element),
+      ),
       isLoopback() &&
         el(
           "p",

@@ -20,11 +20,11 @@ export const openChat = { label: "Chat", icon: "chat", run: () => location.assig
 /**
  * @param {Library} library
  * @param {string} name an installed model's
- * @returns {Action}
+ * @returns {Action | null}
  */
 export function useModel(library, name) {
-  const loaded = latestStatus()?.model?.name;
-  if (name === loaded) return { ...openChat, about: `with ${name}` };
+  const loaded = latestStatus()?.model;
+  if (name === loaded?.name) return loaded.chats ? { ...openChat, about: `with ${name}` } : null;
   return {
     label: loaded ? "Switch" : "Load",
     about: loaded ? `to ${name}` : name,
@@ -41,7 +41,12 @@ export function useModel(library, name) {
  */
 export function pauseOrResume(library, { name, state }) {
   if (state === "running" || state === "queued") {
-    return { label: "Pause", icon: "pause", about: name, run: () => reportFailure(library.pause(name)) };
+    return {
+      label: "Pause",
+      icon: "pause",
+      about: name,
+      run: () => reportFailure(library.pause(name)),
+    };
   }
   const run = () => reportFailure(library.download(name));
   if (state === "failed") return { label: "Retry", icon: "refresh", about: name, run };

@@ -60,6 +60,7 @@ export function createByName(library, forecasts, started) {
   function check() {
     if (!form.reportValidity()) return;
     checked = input.value.trim();
+    forecasts.retryUntimed();
     forecasts.forgetFailures();
   }
 

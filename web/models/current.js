@@ -68,10 +68,19 @@ export function createCurrent(library) {
     const asked =
       library.coming === null
         ? null
-        : { name: library.coming, phase: library.coming ? "checking" : "draining", done: 0, total: 0 };
+        : {
+            name: library.coming,
+            phase: library.coming ? "checking" : "draining",
+            done: 0,
+            total: 0,
+          };
     const change = reported ?? asked;
 
-    let words = { state: "", title: "No model is loaded", detail: "Load one below to start chatting." };
+    let words = {
+      state: "",
+      title: "No model is loaded",
+      detail: "Load one below to start chatting.",
+    };
     if (change) words = describeChange(change, running);
     else if (model) words = describeModel(model);
     showText(state, words.state);

@@ -21,7 +21,9 @@ function rateMeter() {
   let marks = [];
   return (/** @type {Download} */ { state, done, total }) => {
     const now = latestStatus()?.seconds ?? 0;
-    marks = marks.filter((mark) => mark.at <= now && mark.at > now - RATE_SECONDS && mark.done <= done);
+    marks = marks.filter(
+      (mark) => mark.at <= now && mark.at > now - RATE_SECONDS && mark.done <= done,
+    );
     if (state !== "running" || !total) marks = [];
     else if (marks.at(-1)?.at !== now) marks.push({ at: now, done });
     const seconds = now - (marks[0]?.at ?? now);
@@ -44,14 +46,16 @@ function describe({ state, done, total }, rate) {
     queued: "Waiting for its turn",
     running: total ? "" : "Asking the hub…",
     paused: "Paused",
-    failed: "Failed",
+    failed: total ? "Stopped" : "",
     done: "",
   };
   return [
     words[state],
     total && `${formatBytes(done)} of ${formatBytes(total)}`,
     rate && `${formatBytes(rate)}/s · ${timeLeft((total - done) / rate)}`,
-  ].filter(Boolean).join(" · ");
+  ]
+    .filter(Boolean)
+    .join(" · ");
 }
 
 /**
@@ -88,13 +92,18 @@ function createRow(library) {
     const { name, state, done, total, error } = download;
     element.dataset.state = state;
     setText(title, name);
-    setText(progress, describe(download, rateOf(download)));
+    showText(progress, describe(download, rateOf(download)));
     showText(problem, state === "failed" ? messageOf(error ?? "") : "");
     bar.element.hidden = state === "failed" && !total;
     bar.element.ariaLabel = `Download of ${name}`;
     bar.set(total ? done / total : state === "running" ? null : 0);
     toggle.set(pauseOrResume(library, download));
-    drop.set({ label: "Discard", about: name, kind: "quiet", run: () => discard(library, download) });
+    drop.set({
+      label: "Discard",
+      about: name,
+      kind: "quiet",
+      run: () => discard(library, download),
+    });
   }
 
   return { element, update };
@@ -103,7 +112,12 @@ function createRow(library) {
 /** @param {Library} library */
 export function createDownloads(library) {
   const list = el("ul", { class: "card rows" });
-  const element = el("section", { class: "downloads", tabindex: -1 }, el("h2", {}, "Downloads"), list);
+  const element = el(
+    "section",
+    { class: "downloads", tabindex: -1 },
+    el("h2", {}, "Downloads"),
+    list,
+  );
   const show = namedRows(list, () => createRow(library));
 
   function update() {

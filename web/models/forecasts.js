@@ -3,7 +3,6 @@
 import { ApiError, post } from "../shared/api.js";
 import { el, setText } from "../shared/dom.js";
 import { formatCount, messageOf } from "../shared/format.js";
-import { latestStatus } from "../shared/status.js";
 
 /**
  * @typedef {object} Plan
@@ -18,7 +17,7 @@ import { latestStatus } from "../shared/status.js";
  * @property {Plan} [plan]
  * @property {string} [failure]
  * @property {boolean} [offline]
- * @property {string} [beside] the model that was loaded
+ * @property {boolean} [isStale] it is shown until it has been asked for again
  */
 
 const PLACES = {
@@ -63,17 +62,18 @@ export class Forecasts {
    * @param {string[]} names
    */
   want(names) {
-    // One that could not be timed beside a model gets another chance when that has gone.
-    const isOpen = (/** @type {string} */ name) => {
-      const { plan, beside } = this.of(name) ?? {};
-      const untimed = plan?.fits && plan.decode_tok_s === null;
-      return !this.of(name) || (untimed && beside && !latestStatus()?.model);
-    };
-    const next = names.find(isOpen);
+    const next = names.find((name) => !this.of(name) || this.of(name)?.isStale);
     if (next === this.#asking?.name) return;
     this.#asking?.stop.abort();
     this.#asking = null;
     if (next && performance.now() >= this.#notBefore) void this.#ask(next, names);
+  }
+
+  /** One that could not be timed beside a busy or a large model may be timed now. */
+  retryUntimed() {
+    for (const forecast of this.#known.values()) {
+      if (forecast.plan?.fits && forecast.plan.decode_tok_s === null) forecast.isStale = true;
+    }
   }
 
   forgetFailures() {
@@ -87,11 +87,10 @@ export class Forecasts {
    */
   async #ask(name, all) {
     const stop = new AbortController();
-    const beside = latestStatus()?.model?.name;
     this.#asking = { name, stop };
     try {
       const plan = await post("/hearth/models/plan", { name }, stop.signal);
-      this.#known.set(name, { plan, beside });
+      this.#known.set(name, { plan });
     } catch (error) {
       if (stop.signal.aborted) return;
       const status = error instanceof ApiError ? error.status : 0;
@@ -100,7 +99,8 @@ export class Forecasts {
       if ([0, 401, 503].includes(status)) this.#notBefore = performance.now() + RETRY_MS;
       else this.#known.set(name, forecast);
       // The others would each wait for the hub in vain.
-      if (forecast.offline) for (const other of all) this.#known.set(other, this.of(other) ?? forecast);
+      if (forecast.offline)
+        for (const other of all) this.#known.set(other, this.of(other) ?? forecast);
     }
     if (this.#asking?.stop === stop) this.#asking = null;
     this.#changed();
@@ -113,12 +113,14 @@ export class Forecasts {
  * @returns {[tone: string, verdict: string, detail: string]}
  */
 function describe(forecast, isAsking) {
-  if (!forecast) return isAsking ? ["busy", "Checking this computer…", ""] : ["", "Not checked yet", ""];
+  if (!forecast)
+    return isAsking ? ["busy", "Checking this computer…", ""] : ["", "Not checked yet", ""];
   const { plan, failure = "", offline } = forecast;
   if (!plan) return ["", "Could not be checked", offline ? "The hub cannot be reached." : failure];
   if (!plan.fits) return ["bad", "Would not run here", messageOf(plan.problem)];
   const [speed, place] = [plan.decode_tok_s, PLACES[plan.placement]];
-  if (speed === null) return ["good", "Runs here", `It would run ${place}. Its speed is not known yet.`];
+  if (speed === null)
+    return ["good", "Runs here", `It would run ${place}. Its speed is not known yet.`];
   const detail = `About ${speed < 3 ? speed.toFixed(1) : formatCount(speed)} tokens a second, ${place}.`;
   if (speed >= FAST) return ["good", "Fast here", detail];
   return speed >= COMFORTABLE ? ["good", "Runs well here", detail] : ["warn", "Slow here", detail];

@@ -21,7 +21,9 @@ function factsOf(model) {
     formatBytes(model.bytes),
     model.context && `context up to ${formatCount(model.context)}`,
     !model.removable && model.store,
-  ].filter(Boolean).join(" · ");
+  ]
+    .filter(Boolean)
+    .join(" · ");
 }
 
 /**
@@ -48,7 +50,13 @@ function createRow(library) {
   const element = el(
     "li",
     { tabindex: -1 },
-    el("div", { class: "row-text" }, el("div", { class: "row-title" }, title, badge), facts, problem),
+    el(
+      "div",
+      { class: "row-text" },
+      el("div", { class: "row-title" }, title, badge),
+      facts,
+      problem,
+    ),
     el("div", { class: "row-actions" }, drop.element, use.element),
   );
 
@@ -63,7 +71,12 @@ function createRow(library) {
     setText(facts, factsOf(model));
     showText(problem, messageOf(model.problem ?? ""));
     use.set(runs ? useModel(library, name) : null);
-    const removal = { label: "Remove", about: name, kind: "quiet", run: () => remove(library, model) };
+    const removal = {
+      label: "Remove",
+      about: name,
+      kind: "quiet",
+      run: () => remove(library, model),
+    };
     drop.set(model.removable && !isLoaded ? { ...removal, waits: library.isChanging } : null);
   }
 

@@ -23,7 +23,8 @@ export function actionButton() {
     element,
     /** @param {Action | null} next */
     set(next) {
-      if (next && next.label !== action?.label) fill(element, next.icon && icon(next.icon), next.label);
+      if (next && next.label !== action?.label)
+        fill(element, next.icon && icon(next.icon), next.label);
       action = next;
       element.hidden = !next;
       element.className = `button ${next?.kind ?? ""}`;
@@ -65,7 +66,8 @@ export function namedRows(list, createRow) {
       const row = rows.get(item.name) ?? createRow();
       rows.set(item.name, row);
       row.update(item);
-      if (list.children[index] !== row.element) list.insertBefore(row.element, list.children[index]);
+      if (list.children[index] !== row.element)
+        list.insertBefore(row.element, list.children[index]);
     });
   };
 }

@@ -1,6 +1,6 @@
 // The server's models and downloads, and what can be done to them. docs/managing.md has the routes.
 
-import { get, post } from "../shared/api.js";
+import { ApiError, get, post } from "../shared/api.js";
 import { formatBytes, messageOf, shortName } from "../shared/format.js";
 import { latestStatus, refreshStatus, subscribe } from "../shared/status.js";
 import { toast } from "../shared/toast.js";
@@ -146,7 +146,9 @@ export class Library {
     try {
       await post(`/hearth/models/${verb}`, name ? { name } : {});
     } catch (error) {
-      this.trouble = `${failure} ${messageOf(error)}`;
+      // The server's refusals say what failed themselves.
+      const isRefusal = error instanceof ApiError && error.status !== 0;
+      this.trouble = isRefusal ? messageOf(error) : `${failure} ${messageOf(error)}`;
     }
     await refreshStatus();
     this.coming = null;

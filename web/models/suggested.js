@@ -84,7 +84,11 @@ export function createSuggested(library, forecasts) {
     "div",
     { class: "notice" },
     icon("info"),
-    el("span", {}, "The hub cannot be reached, so nothing can be downloaded now. Installed models work without it."),
+    el(
+      "span",
+      {},
+      "The hub cannot be reached, so nothing can be downloaded now. Installed models work without it.",
+    ),
     button("Try again", () => forecasts.forgetFailures(), { kind: "small" }),
   );
   const list = el("ul", { class: "cards" });

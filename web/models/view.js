@@ -21,16 +21,22 @@ function createWelcome() {
   ];
   return el(
     "header",
-    { class: "welcome" },
+    { class: "first-start" },
     el("h1", {}, "Welcome to Hearth"),
     el("p", {}, "Run a language model on your own computer. It takes one download to begin."),
-    el("ol", {}, steps.map(([title, text]) => el("li", {}, el("strong", {}, title), text))),
+    el(
+      "ol",
+      {},
+      steps.map(([title, text]) => el("li", {}, el("strong", {}, title), text)),
+    ),
   );
 }
 
 export function createView() {
   let isShown = false;
   let isOnline = false;
+  /** @type {string | undefined} */
+  let loaded;
   const library = new Library(update);
   const forecasts = new Forecasts(update);
 
@@ -42,7 +48,13 @@ export function createView() {
   const current = createCurrent(library);
   const downloads = createDownloads(library);
   const byName = createByName(library, forecasts, () => reveal(downloads.element));
-  const parts = [current, downloads, createInstalled(library), createSuggested(library, forecasts), byName];
+  const parts = [
+    current,
+    downloads,
+    createInstalled(library),
+    createSuggested(library, forecasts),
+    byName,
+  ];
   const element = el(
     "div",
     { class: "page models", tabindex: -1 },
@@ -59,7 +71,8 @@ export function createView() {
 
   function draw() {
     const isEmpty = !latestStatus()?.model && !library.isChanging;
-    const isFirstStart = isEmpty && !library.installed.some((model) => model.complete && !model.problem);
+    const isFirstStart =
+      isEmpty && !library.installed.some((model) => model.complete && !model.problem);
     welcome.hidden = !library.isListed || !isFirstStart;
     heading.hidden = library.isListed ? isFirstStart : isOnline;
     current.element.hidden = isFirstStart;
@@ -80,7 +93,9 @@ export function createView() {
   }
 
   library.watch();
-  subscribe((_, connection) => {
+  subscribe((status, connection) => {
+    if (status?.model?.name !== loaded) forecasts.retryUntimed();
+    loaded = status?.model?.name;
     isOnline = connection === "online";
     update();
   });
@@ -91,6 +106,7 @@ export function createView() {
     element,
     show() {
       isShown = true;
+      forecasts.retryUntimed();
       update();
       if (isOnline && library.isListed) void library.list();
     },

@@ -43,14 +43,19 @@ function continues(before, now) {
 /** @param {Status} status */
 function record(status) {
   const at = clock();
-  const before = samples.at(-1)?.status ?? status;
+  // A hidden tab does not poll, and what was done meanwhile is not the work of this second.
+  const last = samples.at(-1);
+  const before = last && last.at > at - RECENT_SECONDS ? last.status : status;
   const base = continues(before, status) ? before : null;
   const lately = base ? samples.filter((sample) => sample.at > at - RECENT_SECONDS) : [];
   /** @type {Sample} */
   const sample = { at, seconds: status.seconds - before.seconds, status, gained: {}, recent: {} };
   for (const [name, count] of Object.entries(status.counters)) {
     sample.gained[name] = count - (base?.counters[name] ?? 0);
-    sample.recent[name] = [...lately, sample].reduce((sum, { gained }) => sum + (gained[name] ?? 0), 0);
+    sample.recent[name] = [...lately, sample].reduce(
+      (sum, { gained }) => sum + (gained[name] ?? 0),
+      0,
+    );
   }
   samples.push(sample);
   while (samples[0].at < at - KEPT_SECONDS) samples.shift();

@@ -1,7 +1,13 @@
 // What is plotted, and how it follows from a sample. A value of null is a gap: an idle engine has no
 // speed, which is not a speed of 0.
 
-import { formatBytes, formatCompact, formatCount, formatPercent, formatSpeed } from "../shared/format.js";
+import {
+  formatBytes,
+  formatCompact,
+  formatCount,
+  formatPercent,
+  formatSpeed,
+} from "../shared/format.js";
 
 /**
  * @typedef {import("./history.js").Sample} Sample
@@ -30,7 +36,7 @@ const TIERS = /** @type {const} */ ([
   { tier: "disk", label: "Disk", colour: 3, found: ["experts_read_ahead", "experts_missed"] },
 ]);
 const ALL_EXPERTS = TIERS.flatMap(({ found }) => found);
-const NO_EXPERTS = "Only for models whose experts are cached";
+const NO_EXPERTS = "This is for a mixture of experts that is too large for the GPU or for memory.";
 
 /**
  * @param {Counters} counters
@@ -63,7 +69,8 @@ function memoryOf(status, name) {
  * @returns {Series["value"]}
  */
 function shareOf(part, whole) {
-  return ({ gained, recent }) => (sum(gained, whole) > 0 ? sum(recent, part) / sum(recent, whole) : null);
+  return ({ gained, recent }) =>
+    sum(gained, whole) > 0 ? sum(recent, part) / sum(recent, whole) : null;
 }
 
 const asShare = { format: formatPercent, tick: formatPercent, top: () => 1 };
@@ -190,7 +197,8 @@ function flow(label, colour, bytes) {
     label,
     colour,
     applies: ({ counters }) => counters[bytes] > 0,
-    value: ({ gained, seconds }) => (gained[bytes] > 0 && seconds > 0 ? gained[bytes] / seconds : null),
+    value: ({ gained, seconds }) =>
+      gained[bytes] > 0 && seconds > 0 ? gained[bytes] / seconds : null,
   };
 }
 
@@ -201,7 +209,8 @@ const traffic = {
   format: (bytes) => `${formatBytes(bytes)}/s`,
   tick: (bytes) => formatBytes(bytes).replace(".0", ""),
   top: (peak) => 2 ** Math.ceil(Math.log2(Math.max(peak, 2 ** 21))),
-  note: ({ counters }) => (sum(counters, ALL_EXPERTS) ? "Experts that moved between tiers" : NO_EXPERTS),
+  note: ({ counters }) =>
+    sum(counters, ALL_EXPERTS) ? "Experts that moved between tiers" : NO_EXPERTS,
 };
 
 export const MEASURES = [

@@ -39,7 +39,12 @@ function pointsOf(series, { samples, now, span }, top) {
  */
 function createReading(measure, series) {
   const value = el("dd");
-  const element = el("div", { class: `series-${series.colour}` }, el("dt", {}, series.label), value);
+  const element = el(
+    "div",
+    { class: `series-${series.colour}` },
+    el("dt", {}, series.label),
+    value,
+  );
   return {
     element,
     /**
@@ -50,7 +55,10 @@ function createReading(measure, series) {
       element.hidden = series.applies?.(status) === false;
       const sample = pointed ?? samples.findLast((each) => series.value(each) !== null);
       const number = sample ? series.value(sample) : null;
-      setText(value, sample && number !== null ? (series.text?.(sample) ?? measure.format(number)) : "–");
+      setText(
+        value,
+        sample && number !== null ? (series.text?.(sample) ?? measure.format(number)) : "Idle",
+      );
       const age = sample && !element.hidden ? now - sample.at : Infinity;
       value.classList.toggle("muted", number === null || (!pointed && age > SILENCE_SECONDS));
       return age;
@@ -71,7 +79,11 @@ export function createPanel(measure, point) {
     "section",
     { class: "card panel", "aria-label": measure.title },
     el("header", {}, el("h2", {}, measure.title), when),
-    el("dl", { class: readings.length === 1 ? "single" : "several" }, readings.map((each) => each.element)),
+    el(
+      "dl",
+      { class: readings.length === 1 ? "single" : "several" },
+      readings.map((each) => each.element),
+    ),
     plot.element,
     note,
   );
@@ -85,7 +97,9 @@ export function createPanel(measure, point) {
     setText(note, measure.note(status));
 
     const shown = measure.series.filter((series) => series.applies?.(status) !== false);
-    const values = shown.flatMap((series) => samples.map(series.value)).filter((value) => value !== null);
+    const values = shown
+      .flatMap((series) => samples.map(series.value))
+      .filter((value) => value !== null);
     const peak = Math.max(0, ...values);
     const top = measure.top(peak, status);
     const period = `${span / 60} min`;

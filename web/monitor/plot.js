@@ -49,7 +49,12 @@ export function createPlot(point) {
     const { left, width } = field.getBoundingClientRect();
     point((event.clientX - left) / width);
   };
-  const field = el("div", { class: "plot-field", onpointermove, onpointerleave: () => point(null) }, drawing, cursor);
+  const field = el(
+    "div",
+    { class: "plot-field", onpointermove, onpointerleave: () => point(null) },
+    drawing,
+    cursor,
+  );
   const element = el(
     "div",
     { class: "plot", role: "img" },

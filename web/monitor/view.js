@@ -30,7 +30,11 @@ export function createView() {
       draw();
     }),
   );
-  const grid = el("div", { class: "panels" }, panels.map((panel) => panel.element));
+  const grid = el(
+    "div",
+    { class: "panels" },
+    panels.map((panel) => panel.element),
+  );
   const empty = el(
     "div",
     { class: "card empty" },
