@@ -56,7 +56,7 @@ function readConversation(fields) {
   }
   const conversation = {
     id,
-    title: fields.text("title"),
+    title: fields.text("title").trim() || "Untitled",
     updated: fields.number("updated"),
     chosen: fields.text("chosen", ""),
     settings: readSettings(fields.object.settings),

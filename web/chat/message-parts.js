@@ -1,7 +1,7 @@
 // What questions and replies share, and the figures under a reply.
 
 import { iconButton } from "../shared/controls.js";
-import { el } from "../shared/dom.js";
+import { el, fill } from "../shared/dom.js";
 import { formatCount, formatPercent, formatSpeed, plural, shortName } from "../shared/format.js";
 
 /**
@@ -43,6 +43,18 @@ export function versionSwitch(message, { versions, isLocked }, actions) {
     `${at + 1} / ${versions.length}`,
     next,
   );
+}
+
+/**
+ * As `fill`, but the focus stays on the button of the same name.
+ * @param {HTMLElement} footer
+ * @param {...import("../shared/dom.js").Child} children
+ */
+export function refill(footer, ...children) {
+  const focused = footer.querySelector(":focus")?.ariaLabel;
+  fill(footer, ...children);
+  const successor = [...footer.querySelectorAll("button")].find((one) => one.ariaLabel === focused);
+  successor?.focus({ preventScroll: true });
 }
 
 /** @param {Message} reply */

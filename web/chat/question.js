@@ -3,7 +3,7 @@
 import { button, copyButton, iconButton } from "../shared/controls.js";
 import { el, fill } from "../shared/dom.js";
 import { fileChip } from "./attachments.js";
-import { versionSwitch } from "./message-parts.js";
+import { refill, versionSwitch } from "./message-parts.js";
 import { createTextBox, fitToText } from "./text-box.js";
 
 /**
@@ -75,7 +75,7 @@ export function createQuestion(message, actions) {
       if (state === shown) return;
       shown = state;
       editButton.disabled = now.isLocked;
-      fill(footer, copy, editButton, versionSwitch(message, now, actions));
+      refill(footer, copy, editButton, versionSwitch(message, now, actions));
     },
     dispose() {},
   };

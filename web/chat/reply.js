@@ -7,7 +7,7 @@ import { icon } from "../shared/icons.js";
 import { latestStatus } from "../shared/status.js";
 import { describeChange } from "../shell/indicators.js";
 import { Rendering } from "./markdown/rendering.js";
-import { figuresLine, versionSwitch } from "./message-parts.js";
+import { figuresLine, refill, versionSwitch } from "./message-parts.js";
 
 /** @typedef {import("./conversation.js").Message} Message */
 
@@ -37,7 +37,7 @@ export function createReply(message, actions) {
     regenerate.disabled = now.isLocked;
     const copy = copyButton("Copy the reply", () => message.content);
     copy.disabled = !message.content;
-    fill(footer, versionSwitch(message, now, actions), copy, regenerate, figuresLine(message));
+    refill(footer, versionSwitch(message, now, actions), copy, regenerate, figuresLine(message));
 
     const text = endingOf(message);
     const hasBegun = message.content || message.reasoning;

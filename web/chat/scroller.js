@@ -17,6 +17,7 @@ export function createScroller(content) {
     pane.focus();
   });
   jump.classList.add("jump");
+  const element = el("div", { class: "transcript" }, pane, jump);
   let following = true;
   /** Stays at the top while what is around it is rendered. @type {Element | null} */
   let held = null;
@@ -30,6 +31,7 @@ export function createScroller(content) {
     else if (following) pane.scrollTop = pane.scrollHeight;
     lastTop = pane.scrollTop;
     pane.classList.toggle("following", following);
+    element.classList.toggle("scrolled", lastTop > 0);
     jump.hidden = following || gap() < NEAR_PIXELS;
   }
 
@@ -54,7 +56,7 @@ export function createScroller(content) {
   sizes.observe(pane);
 
   return {
-    element: el("div", { class: "transcript" }, pane, jump),
+    element,
     follow,
 
     /** For something that the reader unfolds, which must not slide away. */

@@ -30,9 +30,7 @@ export async function importConversations(file) {
   try {
     const incoming = readArchive(decodeText(new Uint8Array(await file.arrayBuffer())));
     const changed = await mergeConversations(incoming);
-    toast(
-      changed ? `Imported ${plural(changed, "conversation")}.` : `“${file.name}” has nothing new.`,
-    );
+    toast(changed ? `Imported ${plural(changed, "chat")}.` : `“${file.name}” has nothing new.`);
   } catch (error) {
     toast(`“${file.name}” was not imported. ${messageOf(error)}`, "error");
   }

@@ -1,4 +1,4 @@
-// The Chat view, at #/chat/ID or #/chat/new. It ties the open conversation to the parts that show it.
+// The Chat view, at #/chat/ID or #/chat/new. It ties the open conversation to its parts.
 
 import { el, fill, setText } from "../shared/dom.js";
 import { icon } from "../shared/icons.js";

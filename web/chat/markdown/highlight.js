@@ -15,7 +15,7 @@ const MARKUP = /<span class="([^"]*)">|<\/span>|[^<]+/g;
 const ENTITIES = { "&amp;": "&", "&lt;": "<", "&gt;": ">", "&quot;": '"', "&#x27;": "'" };
 
 /**
- * While long code grows, its last chunk is coloured on its own, and the others only when it is full.
+ * While long code grows, its last chunk is coloured alone, and the others only when that is full.
  * @param {string} code
  * @param {string} language
  * @param {boolean} growing

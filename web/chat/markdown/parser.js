@@ -14,6 +14,8 @@ const CHUNK_BLOCKS = 24;
 const CHUNK_ITEMS = 50;
 const CHUNK_ROWS = 50;
 const CHUNK_CHARACTERS = 3000;
+// Emphasis can nest without limit, and thousands of levels would crash the tab.
+const DEEPEST = 120;
 
 /** Makes a parser for one text, which reuses its work as the text grows. */
 export function createParser() {
@@ -41,7 +43,7 @@ export function createParser() {
     });
     inlines.endPass();
     highlights.endPass();
-    return groupsOf(blocks, CHUNK_BLOCKS).map((group) => chunk("div", group));
+    return blockChunks(blocks);
   };
 }
 
@@ -52,7 +54,10 @@ export function createParser() {
 function nest(tokens, leaf) {
   /** @type {{opener?: Token, children: Tree[]}[]} */
   const open = [{ children: [] }];
+  let depth = 0;
   for (const token of tokens) {
+    depth += token.nesting;
+    if (token.nesting && Math.max(depth, depth - token.nesting) > DEEPEST) continue;
     if (token.nesting > 0) {
       open.push({ opener: token, children: [] });
       continue;
@@ -95,6 +100,8 @@ function containerOf(opener, children) {
       return list(tag, Number(opener.attrGet("start") ?? 1), children);
     case "li":
       return branch(tag, withCheckBox(children));
+    case "blockquote":
+      return branch(tag, blockChunks(children));
     case "table":
       return table(/** @type {Branch[]} */ (children));
     case "th":
@@ -106,6 +113,11 @@ function containerOf(opener, children) {
       // A tight list keeps its paragraphs too, so nothing is rebuilt if it turns out to be loose.
       return branch(tag === "h1" ? "h2" : tag, children);
   }
+}
+
+/** @param {Tree[]} blocks */
+function blockChunks(blocks) {
+  return groupsOf(blocks, CHUNK_BLOCKS).map((group) => chunk("div", group));
 }
 
 /**

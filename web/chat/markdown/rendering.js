@@ -2,30 +2,22 @@
 
 import { el } from "../../shared/dom.js";
 import { applyPatch } from "./nodes.js";
+import { parse, register, release } from "./parsing.js";
 
 // What a frame may take on. The weight stands for the layout, whose time comes later.
-const FRAME_MS = 6;
-const FRAME_WEIGHT = 350;
+const FRAME_MS = 4;
+const FRAME_WEIGHT = 200;
 
 // The worker rests between passes over a growing text, so that it leaves the cores to the model.
 const SHORTEST_REST_MS = 25;
 const LONGEST_REST_MS = 250;
 const REST_PER_WORK = 4;
 
-/** @type {Map<number, Rendering>} */
-const renderings = new Map();
+const NOTHING = { text: "", growing: false };
+
 /** Those with patches to apply. @type {Set<Rendering>} */
 const behind = new Set();
-let nextId = 0;
 let frame = 0;
-let workerFailed = false;
-
-const worker = new Worker(new URL("worker.js", import.meta.url), { type: "module" });
-worker.addEventListener("message", ({ data }) => renderings.get(data.id)?.receive(data));
-worker.addEventListener("error", () => {
-  workerFailed = true;
-  for (const rendering of renderings.values()) rendering.showPlainly();
-});
 
 function paint() {
   const deadline = performance.now() + FRAME_MS;
@@ -42,17 +34,15 @@ export class Rendering {
   /** It is `aria-busy` until it shows the latest text. */
   element = el("div", { class: "markdown" });
 
-  #id = nextId++;
-  #wanted = { text: "", growing: false };
-  #sent = this.#wanted;
-  #working = false;
+  /** @type {number} */
+  #id = register(this);
+  #wanted = NOTHING;
+  #sent = NOTHING;
+  #isPlain = false;
   #restsUntil = 0;
+  #rest = 0;
   /** The next is the last. @type {string[]} */
   #patches = [];
-
-  constructor() {
-    renderings.set(this.#id, this);
-  }
 
   /**
    * @param {string} text
@@ -61,29 +51,30 @@ export class Rendering {
   show(text, growing) {
     if (text === this.#wanted.text && growing === this.#wanted.growing) return;
     this.#wanted = { text, growing };
-    if (workerFailed) this.showPlainly();
-    else if (!this.#working) this.#send();
+    if (!this.element.ariaBusy) this.#send();
   }
 
   dispose() {
-    renderings.delete(this.#id);
-    behind.delete(this);
-    worker.postMessage({ id: this.#id });
+    this.#halt();
+    release(this.#id);
   }
 
-  showPlainly() {
-    behind.delete(this);
-    this.element.ariaBusy = null;
-    this.element.replaceChildren(el("p", { class: "plain" }, this.#wanted.text));
+  giveUp() {
+    this.#isPlain = true;
+    this.startOver();
+  }
+
+  startOver() {
+    this.#halt();
+    this.element.replaceChildren();
+    this.#sent = NOTHING;
+    this.#send();
   }
 
   /** @param {{patches: string[], milliseconds: number}} answer */
   receive({ patches, milliseconds }) {
-    const rest = Math.min(
-      Math.max(milliseconds * REST_PER_WORK, SHORTEST_REST_MS),
-      LONGEST_REST_MS,
-    );
-    this.#restsUntil = performance.now() + rest;
+    const rest = Math.max(milliseconds * REST_PER_WORK, SHORTEST_REST_MS);
+    this.#restsUntil = performance.now() + Math.min(rest, LONGEST_REST_MS);
     this.#patches = patches.reverse();
     behind.add(this);
     frame ||= requestAnimationFrame(paint);
@@ -94,8 +85,8 @@ export class Rendering {
     const next = this.#patches.pop();
     if (!this.#patches.length) {
       behind.delete(this);
-      if (this.#wanted === this.#sent) this.#send();
-      else setTimeout(() => this.#send(), this.#restsUntil - performance.now());
+      if (this.#wanted === this.#sent) this.element.ariaBusy = null;
+      else this.#rest = setTimeout(() => this.#send(), this.#restsUntil - performance.now());
     }
     if (!next) return 0;
     /** @type {import("./patches.js").Patch} */
@@ -104,11 +95,20 @@ export class Rendering {
     return patch.weight;
   }
 
+  #halt() {
+    behind.delete(this);
+    clearTimeout(this.#rest);
+    this.element.ariaBusy = null;
+  }
+
   #send() {
-    this.#working = this.#wanted !== this.#sent && renderings.has(this.#id) && !workerFailed;
-    this.element.ariaBusy = this.#working ? "true" : null;
-    if (!this.#working) return;
+    if (this.#wanted === this.#sent) return;
     this.#sent = this.#wanted;
-    worker.postMessage({ id: this.#id, ...this.#sent });
+    if (this.#isPlain) {
+      this.element.replaceChildren(el("p", { class: "plain" }, this.#sent.text));
+    } else {
+      this.element.ariaBusy = "true";
+      parse(this.#id, this.#sent);
+    }
   }
 }

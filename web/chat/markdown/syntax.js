@@ -86,8 +86,10 @@ function readMathsBlock(state, first, end, onlyAsking) {
   const pair = DISPLAY_DELIMITERS.find(([start]) => state.src.startsWith(start, startOf(first)));
   if (!pair) return false;
   const [opener, closer] = pair;
+  const ahead = state.src.slice(startOf(first), startOf(first) + LONGEST_FORMULA);
+  if (!ahead.includes(closer, opener.length)) return false;
   let text = "";
-  for (let line = first; line < end && text.length < LONGEST_FORMULA; line++) {
+  for (let line = first; line < end; line++) {
     if (state.isEmpty(line)) return false;
     text += `${state.src.slice(startOf(line), state.eMarks[line])}\n`;
     const close = text.indexOf(closer, opener.length);

@@ -47,7 +47,7 @@ export function groupsOf(items, size) {
  */
 export function weightOf(tree) {
   if (typeof tree === "string") return tree.length / 40;
-  const own = tree.tag === "maths" ? 20 + 2 * tree.attributes.source.length : 1;
+  const own = tree.tag === "maths" ? 40 + 2 * tree.attributes.source.length : 1;
   return tree.children.reduce((sum, child) => sum + weightOf(child), own);
 }
 

@@ -7,17 +7,24 @@ import "/assets/lib/markdown-it.min.js";
 import { createParser } from "./parser.js";
 import { patchesBetween } from "./patches.js";
 
-/** @type {Map<number, {parse: ReturnType<typeof createParser>, tree: import("./tree.js").Tree[]}>} */
+/** @typedef {ReturnType<typeof createParser>} Parser */
+
+/** @type {Map<number, {parse: Parser, tree: ReturnType<Parser>}>} */
 const documents = new Map();
 
-// A request without a text ends its document.
+// A request without a text ends its document. An answer without patches is a failure.
 addEventListener("message", ({ data: { id, text, growing } }) => {
   if (text === undefined) return void documents.delete(id);
   const started = performance.now();
-  const { parse, tree: before } = documents.get(id) ?? { parse: createParser(), tree: [] };
-  const tree = parse(text, growing);
-  documents.set(id, { parse, tree });
-  // As strings they cost the page nothing until it has time for each.
-  const patches = patchesBetween(before, tree).map((patch) => JSON.stringify(patch));
-  postMessage({ id, patches, milliseconds: performance.now() - started });
+  try {
+    const { parse, tree: before } = documents.get(id) ?? { parse: createParser(), tree: [] };
+    const tree = parse(text, growing);
+    documents.set(id, { parse, tree });
+    // As strings they cost the page nothing until it has time for each.
+    const patches = patchesBetween(before, tree).map((patch) => JSON.stringify(patch));
+    postMessage({ id, patches, milliseconds: performance.now() - started });
+  } catch (error) {
+    console.error(error);
+    postMessage({ id });
+  }
 });
