@@ -2,12 +2,14 @@
 
 import subprocess
 from collections.abc import Callable, Iterator
+from contextlib import closing
 from functools import cache
 from pathlib import Path
 
 import pytest
 from browsing import Page, start_chromium
 from hearth_server import BUILD, Server
+from scripted_chat import MODEL, ScriptedChat
 from selenium import webdriver
 from stand_in_hub import Hub
 
@@ -58,3 +60,17 @@ def page(chromium: webdriver.Chrome, server: Server) -> Iterator[Page]:
         "Storage.clearDataForOrigin", {"origin": server.url, "storageTypes": "all"}
     )
     assert (page.unexpected_errors(), page.foreign_requests()) == ([], [])
+
+
+@pytest.fixture
+def scripted(
+    page: Page, server: Server, tiny_model: Callable[[str], Path]
+) -> Iterator[ScriptedChat]:
+    """Opens the Chat view of a real server, through a stand-in that writes the replies."""
+    server.start(tiny_model("qwen2"), "--name", MODEL)
+    with closing(ScriptedChat(server.port)) as chat:
+        server.port = chat.port
+        page.open("chat")
+        page.wait_for_text("is ready")
+        yield chat
+        page.driver.get("about:blank")
