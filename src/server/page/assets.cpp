@@ -1,5 +1,6 @@
 #include "server/page/assets.h"
 
+#include <cstdint>
 #include <utility>
 
 #ifdef __APPLE__
@@ -8,21 +9,23 @@
 #define HEARTH_CONSTANTS ".rodata"
 #endif
 
-// cmake/Page.cmake writes the list, with one HEARTH_PAGE_FILE for each file. Giving the symbols'
-// names outright keeps Mach-O from putting an underscore before them.
+// cmake/Page.cmake writes the list, with one HEARTH_PAGE_FILE for each file. The names are given
+// outright since Mach-O would add an underscore, and the size since it may move a symbol at an end.
 // clang-format off
 #define HEARTH_PAGE_FILE(index, url, file)                                      \
   __asm__(".pushsection " HEARTH_CONSTANTS "\n"                                 \
-          "hearth_page_begin_" #index ":\n"                                     \
-          ".incbin \"" file "\"\n"                                              \
-          "hearth_page_end_" #index ":\n"                                       \
-          ".byte 0\n"                                                           \
+          ".balign 4\n"                                                         \
+          "hearth_page_size_" #index ": .long 2f - 1f\n"                        \
+          "hearth_page_bytes_" #index ":\n"                                     \
+          "1: .incbin \"" file "\"\n"                                           \
+          "2: .byte 0\n"                                                        \
           ".popsection");                                                       \
-  [[gnu::visibility("hidden")]] extern const char                               \
-      page_begin_##index[] __asm__("hearth_page_begin_" #index),                \
-      page_end_##index[] __asm__("hearth_page_end_" #index);
+  extern const uint32_t page_size_##index __asm__("hearth_page_size_" #index);  \
+  extern const char page_bytes_##index[] __asm__("hearth_page_bytes_" #index);
 // clang-format on
+#pragma GCC visibility push(hidden)
 #include <page_files.inc>
+#pragma GCC visibility pop
 #undef HEARTH_PAGE_FILE
 
 namespace hearth::server {
@@ -47,7 +50,7 @@ std::string_view content_type_of(std::string_view file) {
 const PageAsset* find_page_asset(std::string_view url_path) {
   static const PageAsset assets[] = {
 #define HEARTH_PAGE_FILE(index, url, file) \
-  {url, content_type_of(file), {+page_begin_##index, +page_end_##index}},
+  {url, content_type_of(file), {page_bytes_##index, page_size_##index}},
 #include <page_files.inc>
   };
   for (const PageAsset& asset : assets) {
