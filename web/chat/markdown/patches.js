@@ -4,6 +4,7 @@ import { branch, weightOf } from "./tree.js";
 
 /**
  * @typedef {import("./tree.js").Tree} Tree
+ * @typedef {import("./tree.js").Branch} Branch
  *
  * @typedef {object} Patch
  * @property {number[]} path from the root to a parent
@@ -23,6 +24,14 @@ const HEAVIEST_PATCH = 60;
  */
 export function patchesBetween(before, after, path = [], patches = []) {
   if (before === after) return patches;
+  if (!before.length && after.length > 1 && after.every(isChunk)) {
+    // A long text that arrives whole is shown from its end, which is where the reader is.
+    after.forEach((tree, index) => patches.push(emptied(path, index, tree)));
+    for (const [index, { children }] of [...after.entries()].reverse()) {
+      patchesBetween([], children, [...path, index], patches);
+    }
+    return patches;
+  }
   if (before.length > after.length)
     patches.push({ path, index: after.length, tree: null, weight: 1 });
   after.forEach((tree, index) => {
@@ -36,7 +45,7 @@ export function patchesBetween(before, after, path = [], patches = []) {
     if (weight <= HEAVIEST_PATCH || typeof tree === "string" || !tree.children.length) {
       patches.push({ path, index, tree, weight });
     } else {
-      patches.push({ path, index, tree: branch(tree.tag, [], tree.attributes), weight: 1 });
+      patches.push(emptied(path, index, tree));
       patchesBetween([], tree.children, [...path, index], patches);
     }
   });
@@ -44,8 +53,26 @@ export function patchesBetween(before, after, path = [], patches = []) {
 }
 
 /**
- * @param {import("./tree.js").Branch} a
- * @param {import("./tree.js").Branch} b
+ * @param {number[]} path
+ * @param {number} index
+ * @param {Branch} tree
+ * @returns {Patch}
+ */
+function emptied(path, index, { tag, attributes }) {
+  return { path, index, tree: branch(tag, [], attributes), weight: 1 };
+}
+
+/**
+ * @param {Tree} tree
+ * @returns {tree is Branch}
+ */
+function isChunk(tree) {
+  return typeof tree === "object" && tree.attributes.class === "chunk";
+}
+
+/**
+ * @param {Branch} a
+ * @param {Branch} b
  */
 function isSameElement(a, b) {
   const names = Object.keys(a.attributes);
