@@ -83,15 +83,15 @@ def write_prose(server: Server, run: int) -> Reply:
     return server.chat([{"role": "user", "content": wish}], TOKENS)
 
 
-def commands_of(args: argparse.Namespace) -> dict[str, tuple[tuple[object, ...], ...]]:
+def commands_of(args: argparse.Namespace) -> dict[str, list[list[object]]]:
     """Each program without drafts, and with them."""
-    ours = (args.hearth.resolve(), "serve", args.model, "--device", args.device)
-    ours += ("--threads", args.threads, "--ctx", 4096, "--draft")
-    commands = {"Hearth": ((*ours, "off"), (*ours, "auto"))}
+    ours = [args.hearth.resolve(), "serve", args.model, "--device", args.device]
+    ours += ["--threads", args.threads, "--ctx", 4096, "--draft"]
+    commands = {"Hearth": [[*ours, "off"], [*ours, "auto"]]}
     if args.llama_server is not None:
-        theirs = (args.llama_server.resolve(), "-m", args.model, "-t", args.threads, "-c", 4096)
-        theirs += ("-np", 1, "-ngl", 0 if args.device == "cpu" else 999)
-        commands["llama.cpp"] = (theirs, (*theirs, "--spec-type", args.llama_drafts))
+        theirs = [args.llama_server.resolve(), "-m", args.model, "-t", args.threads, "-c", 4096]
+        theirs += ["-np", 1, "-ngl", 0 if args.device == "cpu" else 999]
+        commands["llama.cpp"] = [theirs, [*theirs, "--spec-type", args.llama_drafts]]
     return commands
 
 

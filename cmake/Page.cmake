@@ -32,7 +32,6 @@ endmacro()
 
 hearth_page_library(MARKDOWN markdown-it markdown-it.min.js markdown-it/markdown-it.js
                     libjs-markdown-it)
-hearth_page_library(PURIFY DOMPurify purify.min.js dompurify/dist/purify.min.js node-dompurify)
 hearth_page_library(HIGHLIGHT highlight.js highlight.min.js highlight.js/highlight.min.js
                     libjs-highlight.js)
 hearth_page_library(KATEX KaTeX katex.min.js katex/katex.min.js libjs-katex)
@@ -45,12 +44,6 @@ foreach(font IN LISTS fonts)
   hearth_page_file(/assets/lib/${font} ${katex}/${font})
 endforeach()
 
-# Debian's notice for DOMPurify only points to this text, which must go with every copy.
-set(apache /usr/share/common-licenses/Apache-2.0)
-if(EXISTS ${apache})
-  file(READ ${apache} licence)
-  string(APPEND page_licences "\n\n======== ${apache} ========\n${licence}")
-endif()
 set(generated ${PROJECT_BINARY_DIR}/page)
 file(CONFIGURE OUTPUT ${generated}/licences.txt CONTENT "@page_licences@" @ONLY)
 hearth_page_file(/assets/lib/licences.txt ${generated}/licences.txt)

@@ -8,7 +8,7 @@ build_packages=(
   libboost-dev libcli11-dev libcurl4-openssl-dev libedit-dev libfmt-dev libpcre2-dev libssl-dev
   libsnappy-dev libtomlplusplus-dev liburing-dev libutf8proc-dev libzstd-dev nlohmann-json3-dev
   libeigen3-dev libmatio-dev zlib1g-dev
-  libjs-highlight.js libjs-katex libjs-markdown-it node-dompurify
+  libjs-highlight.js libjs-katex libjs-markdown-it
 )
 # shellcheck disable=SC2034  # for the scripts that build tests
 test_packages=(libgmock-dev libgtest-dev librapidcheck-dev)

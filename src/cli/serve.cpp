@@ -123,7 +123,7 @@ class Serve final : public Command {
       if (!until_interrupted.cancelled()) start_afresh(http.port());
     }
     report("finishing the requests under way; a second signal stops at once");
-    models->host().models().stop();  // meanwhile new requests are told why they are refused
+    models->host().stop();  // meanwhile new requests are told why they are refused
     http.drain();
   }
 

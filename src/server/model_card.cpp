@@ -8,6 +8,7 @@
 #include <openssl/sha.h>
 
 #include "base/file.h"
+#include "base/strings.h"
 
 namespace hearth::server {
 namespace {
@@ -26,6 +27,15 @@ std::string hexadecimal_sha256(std::string_view text) {
 }
 
 }  // namespace
+
+std::string naming_model(std::string message, const fs::path& path, std::string_view name) {
+  const std::string& whole = path.native();
+  const std::string shown = printable(name, 200);
+  for (size_t at = 0; !whole.empty() && (at = message.find(whole, at)) != std::string::npos;
+       at += shown.size())
+    message.replace(at, whole.size(), shown);
+  return message;
+}
 
 ModelCard ModelCard::of(std::string name, const Model& model, int context) {
   const Checkpoint& checkpoint = model.checkpoint;

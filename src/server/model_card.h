@@ -30,4 +30,8 @@ struct ModelCard {
   Metadata metadata = Metadata("");  // without its lists
 };
 
+/// An error's message, with the model's name in place of its path. Clients know it by that.
+std::string naming_model(std::string message, const std::filesystem::path& path,
+                         std::string_view name);
+
 }  // namespace hearth::server

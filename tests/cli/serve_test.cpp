@@ -159,6 +159,9 @@ TEST_F(ServedStore, GoesBackToItsModelIfAnotherCannotBeLoaded) {
   EXPECT_THAT(answering(installed("one")),
               testing::ContainsRegex("positions.*first is loaded again"));
   EXPECT_THAT(answering(installed("two")), HasSubstr("cannot be loaded"));
+  for (const std::string& told :
+       {answering(installed("one")), answering(installed("two")), json_at("/hearth/models").dump()})
+    EXPECT_THAT(told, testing::Not(HasSubstr(store.string())));
   EXPECT_EQ(answering(""), "first");
   EXPECT_THAT(json_at("/hearth/models/remove", {{"name", "first"}}).dump(), HasSubstr("in use"));
   json_at("/hearth/models/unload", nlohmann::json::object());

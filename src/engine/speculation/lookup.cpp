@@ -27,8 +27,8 @@ int kind_of_echo(int length) {
 
 }  // namespace
 
-// An index would have to be built for every prompt. This takes a few hundredths of a millisecond
-// for 100,000 tokens, where a step takes several milliseconds.
+// An index would have to be built for every prompt. This reads 4 bytes for each token of the text,
+// where the step reads kilobytes of keys.
 Echo find_echo(std::span<const Token> text) {
   const auto size = static_cast<int>(text.size());
   Echo best;

@@ -32,6 +32,17 @@ void Host::start_with(const NamedFile& model, Loader loader, Progress& progress)
   library_.add(model.name, model.path);
 }
 
+void Host::stop() {
+  for (const Download& download : downloads_.list()) {
+    try {
+      downloads_.pause(download.name);
+    } catch (const Refusal&) {  // NOLINT(bugprone-empty-catch): it has just been discarded
+    }
+  }
+  forecaster_.make_way();
+  models_.stop();
+}
+
 ModelSwitch::Lease Host::model_for(std::string_view name, const std::stop_token& hang_up) {
   std::optional<NamedFile> wanted;
   if (const ModelSwitch::Lease loaded = models_.peek();
@@ -80,8 +91,10 @@ Forecast Host::forecast(std::string_view name, const std::stop_token& hang_up) {
   }
   const std::optional<InstalledModel> found = library_.find(name);
   try {
-    return forecaster_.forecast(
-        name, found && found->complete ? std::optional(found->path) : std::nullopt, held, hang_up);
+    if (!found || !found->complete) return forecaster_.forecast(name, std::nullopt, held, hang_up);
+    Forecast forecast = forecaster_.forecast(name, found->path, held, hang_up);
+    forecast.problem = naming_model(forecast.problem, found->path, found->name);
+    return forecast;
   } catch (const Cancelled&) {
     throw HungUp();
   }

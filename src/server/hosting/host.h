@@ -30,6 +30,9 @@ class Host {
   /// Loads the first model, which need be in no store.
   void start_with(const NamedFile& model, Loader loader, Progress& progress);
 
+  /// Ends what could hold up a stop, pauses the downloads, and finishes the replies under way.
+  void stop();
+
   /// An installed model of this name is loaded for it. Any other name means the loaded model.
   ModelSwitch::Lease model_for(std::string_view name, const std::stop_token& hang_up);
   /// Nothing if the name means the loaded model.

@@ -216,7 +216,7 @@ Loader ModelSwitch::checked(Lock& lock, const NamedFile& file) {
     const Unlocked unlocked(lock);
     return open_(file);
   } catch (const Error& error) {
-    refuse(file, 400, error.what());
+    refuse(file, 400, naming_model(error.what(), file.path, file.name));
   }
 }
 
@@ -241,7 +241,7 @@ std::optional<std::string> ModelSwitch::try_to_load(Lock& lock, Loaded loaded) {
     Watcher watcher(*this);
     loaded.model = loaded.loader(watcher);
   } catch (const std::exception& error) {
-    return error.what();
+    return naming_model(error.what(), loaded.file.path, loaded.file.name);
   }
   loaded_ = std::move(loaded);
   return std::nullopt;

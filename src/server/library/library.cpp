@@ -170,7 +170,7 @@ void Library::read_header(InstalledModel& model) {
       opened.require_logits();
       header.card = ModelCard::of(model.name, opened, opened.manifest.context);
     } catch (const std::exception& error) {
-      header.problem = error.what();
+      header.problem = naming_model(error.what(), model.path, model.name);
     }
     const std::lock_guard lock(mutex_);
     headers_[model.name] = header;

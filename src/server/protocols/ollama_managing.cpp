@@ -66,9 +66,10 @@ void pull(Host& host, Exchange& exchange) {
   const Json success{{"status", "success"}};
   // Clients pull what they are about to use, which may be in a store that is not ours to update.
   const std::optional<InstalledModel> have = host.library().find(asked);
-  if (have && have->complete && !have->removable)
+  const bool is_hub_name = asked.find('/') != std::string::npos;
+  if (have && have->complete && !(have->removable && is_hub_name))
     return exchange.respond(200, "application/json", json_text(success) + '\n');
-  if (asked.find('/') == std::string::npos) {
+  if (!is_hub_name) {
     throw Refusal(400,
                   "this server pulls from Hugging Face, not from Ollama's library; name a model as "
                   "owner/repo:QUANT");

@@ -1,5 +1,8 @@
+#include <thread>
+
 #include "server/library/fixture.h"
 #include "server/protocols/client.h"
+#include "support/eventually.h"
 
 namespace hearth::test {
 namespace {
@@ -30,6 +33,20 @@ TEST_F(OllamaPull, StreamsItsProgressAndListsTheModelUntilItIsDeleted) {
   EXPECT_EQ(remove("owner/model:latest").status, 200);
   EXPECT_EQ(get("/api/tags").json()["models"].size(), 1);
   EXPECT_EQ(remove("owner/model").status, 404);
+}
+
+TEST_F(OllamaPull, DoesNotHoldUpAServerThatIsStopping) {
+  std::atomic<bool> has_stalled = false;
+  mock.storage_fault = [&](const MockRequest&, MockReply& reply) {
+    reply.cut_after = 100;
+    has_stalled = reply.stall = true;
+  };
+  const std::jthread stopper([&] {
+    eventually([&] { return has_stalled.load(); });
+    host.stop();
+  });
+  EXPECT_EQ(post("/api/pull", R"({"model":"owner/model"})").events().back()["error"],
+            "the download was paused");
 }
 
 TEST_F(OllamaPull, SaysWhyItCannot) {
