@@ -21,7 +21,7 @@ void DraftArguments::declare(Arguments& arguments) {
     file = text;
   };
   arguments.parsed("--draft", "NAME", store,
-                   "Whether to guess tokens ahead, which changes only the speed: auto, off, or "
+                   "Whether to guess tokens ahead, which leaves the text as it is: auto, off, or "
                    "the GGUF file of the model's draft head (default: auto)");
 }
 

@@ -16,9 +16,6 @@ namespace {
 
 // Layers leave a GPU before the default context is cut below this.
 constexpr int min_default_context = 4096;
-// Experts leave main memory before it is cut below this, since only a context in use displaces
-// them.
-constexpr int ample_context = 32768;
 
 int least_context(const Manifest& manifest, const EngineOptions& asked) {
   return asked.context > 0 ? asked.context : std::min(min_default_context, manifest.context);

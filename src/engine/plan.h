@@ -16,6 +16,10 @@
 
 namespace hearth {
 
+/// Experts leave main memory before the default context is cut below this, since only a context in
+/// use displaces them.
+constexpr int ample_context = 32768;
+
 /// A device, and how much of it a plan may use.
 struct Offer {
   Device* device;

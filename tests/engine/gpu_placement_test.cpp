@@ -90,6 +90,9 @@ TEST_F(PlacingACache, GivesADraftHeadItsMemoryUnlessThatIsTooMuchOfIt) {
   choice.head_is_required = false;
   cards = {2000};  // in which the head alone does not fit
   EXPECT_EQ(plan_either(choice, placed(), {}, notes).model, choice.plain);
+  cards = {7200};  // four fifths hold the folder's 5,000 MiB in 16 bits, but not the head too
+  EXPECT_EQ(plan_either(choice, placed(), {}, notes).plan.description(), "cuda");
+  EXPECT_EQ(plan_either(choice, placed(), {}, notes).model, choice.plain);
   cards = {16'000};
   EXPECT_EQ(plan_either(choice, placed(), {}, notes).model, choice.with_head);
 }

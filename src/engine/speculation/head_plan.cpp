@@ -5,7 +5,6 @@
 #include <vector>
 
 #include "base/strings.h"
-#include "engine/footprint.h"
 
 namespace hearth {
 namespace {
@@ -17,16 +16,31 @@ struct HeldNotes final : Progress {
   std::vector<std::string> lines;
 };
 
-/// Whether the head would be more than a fifth of a cache of experts that it takes its memory from,
-/// or the cause of over a quarter of what a GPU leaves to the CPU.
-bool crowds_out_too_much(const Manifest& manifest, const Plan& plan) {
-  const Share& last = plan.shares.back();
-  const uint64_t enough = 4 * draft_head_bytes(manifest);
-  if (last.gpu_cache) return last.gpu_cache->room < enough;
-  if (last.expert_room) return *last.expert_room < enough;
-  const Share& first = plan.shares.front();
-  if (!last.offer.is_gpu || first.offer.is_gpu || first.layers.count() == 0) return false;
-  return Footprint(manifest, first.offer, plan.options).of({0, first.layers.end}).weights < enough;
+/// What matters of a plan, whose devices go when the next one is made.
+struct Comfort {
+  explicit Comfort(const Plan& plan) : context(plan.options.context) {
+    for (const Share& share : plan.shares) {
+      cpu_layers += share.offer.is_gpu ? 0 : share.layers.count();
+      gpu_cache += share.gpu_cache ? share.gpu_cache->room : 0;
+      disk_cache += share.expert_room.value_or(0);
+    }
+  }
+
+  int context;
+  int cpu_layers = 0;
+  uint64_t gpu_cache = 0, disk_cache = 0;
+};
+
+/// A head may take a fifth of a cache of experts, but not be the cause of one. It may add a quarter
+/// to the layers that a GPU leaves to the CPU, and shorten only a context that stays ample.
+bool costs_too_much(const Comfort& with_head, const Comfort& plain) {
+  const auto cramps = [](uint64_t left, uint64_t whole) {
+    return left > 0 && (whole == 0 || left < whole / 5 * 4);
+  };
+  return cramps(with_head.gpu_cache, plain.gpu_cache) ||
+         cramps(with_head.disk_cache, plain.disk_cache) ||
+         4 * with_head.cpu_layers > 5 * plain.cpu_layers ||
+         with_head.context < std::min(plain.context, ample_context);
 }
 
 }  // namespace
@@ -46,14 +60,16 @@ PlannedModel plan_either(const ModelChoice& choice, Placement& placement,
   if (!choice.with_head) return planned(choice.plain, progress);
   if (choice.head_is_required) return planned(choice.with_head, progress);
   const Manifest& manifest = choice.with_head->manifest;
+  Progress silent;
+  const Comfort without_head(planned(choice.plain, silent).plan);
   try {
     HeldNotes notes;
     PlannedModel with_head = planned(choice.with_head, notes);
-    if (!crowds_out_too_much(manifest, with_head.plan)) {
+    if (!costs_too_much(Comfort(with_head.plan), without_head)) {
       for (const std::string& line : notes.lines) progress.note(line);
       return with_head;
     }
-  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): any other cause comes again below
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): it does not fit
   }
   PlannedModel plain = planned(choice.plain, progress);
   progress.note(fmt::format("the draft head is left out, to give its {} to the model",

@@ -20,7 +20,8 @@ constexpr double row_that_starts_a_tile = 0.3;
 constexpr int tile_rows = 4;  // in the kernels for several rows
 
 constexpr double steps_to_forget = 2000;
-constexpr double most_surprise = 3;  // a longer step was probably interrupted
+constexpr double steps_to_forgive = 6000;  // slower, since each needless trial costs a step
+constexpr double most_surprise = 3;        // a longer step was probably interrupted
 
 /// What row `index` usually adds to the logarithm.
 double usual_increase(int index) {
@@ -47,9 +48,11 @@ void StepCosts::expect_a_jump() {
   covariance_[0][0] = std::max(covariance_[0][0], jump * jump);
 }
 
-// It mixes two covariances, so the doubt never passes what it was at first.
+// The doubt grows back to what it was at first, and so do the costs of rows that are not being run.
+// So those that were once too dear, as beside a cold cache, are tried again.
 void StepCosts::let_time_pass() {
   for (int i = 0; i < max_decoding_rows; ++i) {
+    if (i >= std::max(last_rows_, 1)) logs_[i] += (usual_increase(i) - logs_[i]) / steps_to_forgive;
     for (int j = 0; j < max_decoding_rows; ++j) {
       const double first = i > 0 && j > 0 ? first_covariance(i, j) : 0;
       covariance_[i][j] += (first - covariance_[i][j]) / steps_to_forget;

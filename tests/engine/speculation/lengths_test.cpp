@@ -113,6 +113,21 @@ TEST(StepCosts, AreLearnedThroughNoiseDriftAndInterruptions) {
   EXPECT_GT(costs.doubt(8), 0.2);  // which has never run
 }
 
+TEST(StepCosts, ThatWereTooHighToTryAreTriedAgainInTime) {
+  StepCosts costs;
+  const auto rows_chosen = [&] {
+    Payoff payoff(costs, 1, 8);
+    payoff.offer(std::vector<Guesses>{{{0, 0.6}}});
+    return payoff.best().rows;
+  };
+  for (int step = 0; step < 200; ++step) costs.record(1 + step % 2, 1 + step % 2);
+  ASSERT_EQ(rows_chosen(), 1);
+  int steps = 0;
+  for (; rows_chosen() == 1 && steps < 2000; ++steps) costs.record(1, 1);
+  EXPECT_GT(steps, 100);
+  EXPECT_LT(steps, 2000);
+}
+
 TEST(Payoffs, ShareTheRowsAsTryingEveryWayWould) {
   std::mt19937 random(1);
   std::uniform_real_distribution<> uniform;
