@@ -49,7 +49,8 @@ class LanguageModel::Engines {
  public:
   explicit Engines(const Setting& setting)
       : opened_(setting.opened),
-        on_failure_(setting.on_failure_to_reload),
+        before_reload_(setting.before_reload),
+        on_failure_(setting.on_failure_to_recover),
         options_(with_profiles(setting.options.for_engine())) {}
 
   std::shared_ptr<Engine> load(Progress& progress) {
@@ -64,6 +65,7 @@ class LanguageModel::Engines {
 
   std::shared_ptr<Engine> reload(bool after_fault) {
     try {
+      before_reload_();
       ConsoleProgress progress;
       std::shared_ptr<Engine> engine = opened_->load_apart(options_, progress);
       // After a rest, other programs are welcome to what they have taken of a GPU.
@@ -72,7 +74,7 @@ class LanguageModel::Engines {
       take_stock(*engine);
       return engine;
     } catch (const std::exception&) {
-      on_failure_();
+      if (after_fault) on_failure_();
       throw;
     }
   }
@@ -92,7 +94,7 @@ class LanguageModel::Engines {
   }
 
   std::shared_ptr<const OpenModel> opened_;
-  std::function<void()> on_failure_;
+  std::function<void()> before_reload_, on_failure_;
   EngineOptions options_;
   int gpu_layers_ = 0;
   mutable std::mutex mutex_;

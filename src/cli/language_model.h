@@ -23,8 +23,8 @@ class LanguageModel final : public server::ServedModel {
     std::string name;
     SchedulerOptions options;
     Progress& notes;
-    /// Is called on the engine's thread.
-    std::function<void()> on_failure_to_reload;
+    /// These are called on the engine's thread. The second is only for a load after a fault.
+    std::function<void()> before_reload, on_failure_to_recover;
   };
 
   /// Loads it.

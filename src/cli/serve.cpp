@@ -119,6 +119,7 @@ class Serve final : public Command {
     while (!until_interrupted.cancelled() && !models->failed_to_reload()) sleep_until_woken();
     if (!until_interrupted.cancelled()) {
       report("the model could not be loaded again, so the server starts afresh");
+      models->host().stop();
       http.drain();
       if (!until_interrupted.cancelled()) start_afresh(http.port());
     }

@@ -101,7 +101,8 @@ server::Loader ServedModels::loader_of(const std::shared_ptr<OpenModel>& opened,
     wake_main_thread();
   };
   const Tokenizer tokenizer(opened->with_draft_head().model().checkpoint.vocabulary());
-  const LanguageModel::Setting setting{opened, tokenizer, name, options_, notes_, give_up};
+  const LanguageModel::Setting setting{
+      opened, tokenizer, name, options_, notes_, [this] { host_.make_way(); }, give_up};
   return
       [setting](Progress& progress) { return std::make_unique<LanguageModel>(setting, progress); };
 }

@@ -28,6 +28,11 @@ std::string hexadecimal_sha256(std::string_view text) {
 
 }  // namespace
 
+bool is_same_model(const fs::path& one, const fs::path& other) {
+  std::error_code absent;
+  return one == other || fs::equivalent(one, other, absent);
+}
+
 std::string naming_model(std::string message, const fs::path& path, std::string_view name) {
   const std::string& whole = path.native();
   const std::string shown = printable(name, 200);

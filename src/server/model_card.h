@@ -30,6 +30,9 @@ struct ModelCard {
   Metadata metadata = Metadata("");  // without its lists
 };
 
+/// A model's name can change as others arrive beside it, so it is known by its file or folder.
+bool is_same_model(const std::filesystem::path& one, const std::filesystem::path& other);
+
 /// An error's message, with the model's name in place of its path. Clients know it by that.
 std::string naming_model(std::string message, const std::filesystem::path& path,
                          std::string_view name);

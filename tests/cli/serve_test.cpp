@@ -176,6 +176,8 @@ TEST_F(ServedStore, FollowsKeepAlive) {
   briefly["keep_alive"] = 0;
   EXPECT_EQ(json_at("/api/generate", briefly)["eval_count"], 2);
   EXPECT_TRUE(eventually([&] { return !in_memory(); }));
+  json_at("/hearth/models/load", {{"name", "model"}});
+  EXPECT_TRUE(eventually(in_memory));
   EXPECT_EQ(json_at("/api/generate", {{"keep_alive", "1h"}})["done_reason"], "load");
   EXPECT_TRUE(eventually(in_memory));
   const std::string in_an_hour = json_at("/api/ps")["models"][0]["expires_at"];

@@ -22,7 +22,7 @@ Host::Host(Settings settings, Progress& notes)
 
 Loader Host::after_forecasts(Loader loader) {
   return [this, loader = std::move(loader)](Progress& progress) {
-    forecaster_.make_way();
+    make_way();
     return loader(progress);
   };
 }
@@ -33,14 +33,19 @@ void Host::start_with(const NamedFile& model, Loader loader, Progress& progress)
 }
 
 void Host::stop() {
+  stopping_ = true;
   for (const Download& download : downloads_.list()) {
     try {
       downloads_.pause(download.name);
     } catch (const Refusal&) {  // NOLINT(bugprone-empty-catch): it has just been discarded
     }
   }
-  forecaster_.make_way();
+  make_way();
   models_.stop();
+}
+
+void Host::throw_if_stopping() const {
+  if (stopping_) throw Refusal(503, "the server is stopping; try again later");
 }
 
 ModelSwitch::Lease Host::model_for(std::string_view name, const std::stop_token& hang_up) {
@@ -66,22 +71,38 @@ std::optional<InstalledModel> Host::other_model(std::string_view name) {
   return found;
 }
 
+ModelSwitch::Lease Host::loaded_as(std::string_view name) {
+  ModelSwitch::Lease loaded = models_.peek();
+  if (!loaded || name.empty()) return loaded;
+  const ModelCard& card = loaded->service().settings().card;
+  if (is_named(name, card.name)) return loaded;
+  const std::optional<InstalledModel> found = library_.find(name);
+  return found && is_same_model(found->path, card.path) ? loaded : nullptr;
+}
+
 InstalledModel Host::installed(std::string_view name) {
   if (std::optional<InstalledModel> found = library_.find(name)) return std::move(*found);
   throw Refusal(404, fmt::format("no model named '{}' is installed", printable(name, 200)), "name");
 }
 
 uint64_t Host::remove(std::string_view name) {
+  throw_if_stopping();
   const InstalledModel model = installed(name);
-  if (models_.needs(model.name)) {
+  if (models_.needs(model.path)) {
     throw Refusal(409, fmt::format("{} is in use; unload it first", printable(model.name, 200)));
   }
-  if (embeddings_ && embeddings_->card().path == model.path)
+  if (embeddings_ && is_same_model(embeddings_->card().path, model.path))
     throw Refusal(409, fmt::format("{} serves embeddings", printable(model.name, 200)));
   return library_.remove(model);
 }
 
+std::string Host::start_download(std::string_view name) {
+  throw_if_stopping();
+  return downloads_.start(name);
+}
+
 Forecast Host::forecast(std::string_view name, const std::stop_token& hang_up) {
+  throw_if_stopping();
   if (models_.change()) throw Refusal(503, "a model is being loaded; ask again after that");
   Held held;
   if (const ModelSwitch::Lease loaded = models_.peek()) {
@@ -103,7 +124,7 @@ Forecast Host::forecast(std::string_view name, const std::stop_token& hang_up) {
 JobQueue::Status Host::status() {
   if (const ModelSwitch::Lease model = models_.peek()) return model->service().status();
   using enum JobQueue::Health;
-  return {.health = models_.is_stopping() ? Draining : Ready, .loaded = false};
+  return {.health = stopping_ ? Draining : Ready, .loaded = false};
 }
 
 const EmbeddingService& Host::embeddings() const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <string_view>
 
 #include "base/stopwatch.h"
@@ -37,10 +38,13 @@ class Host {
   ModelSwitch::Lease model_for(std::string_view name, const std::stop_token& hang_up);
   /// Nothing if the name means the loaded model.
   std::optional<InstalledModel> other_model(std::string_view name);
+  /// Null unless the loaded model has this name, or the name is empty.
+  ModelSwitch::Lease loaded_as(std::string_view name);
   /// Refuses any name that the library does not list.
   InstalledModel installed(std::string_view name);
   /// Refuses a model that is in use. Returns the bytes freed.
   uint64_t remove(std::string_view name);
+  std::string start_download(std::string_view name);
   Forecast forecast(std::string_view name, const std::stop_token& hang_up);
 
   const EmbeddingService* embeddings_if_any() const {
@@ -52,15 +56,19 @@ class Host {
   JobQueue::Status status();
   double seconds() const { return age_.seconds(); }
 
+  /// Comes before any load, which would miss a forecast's memory.
+  void make_way() { forecaster_.make_way(); }
+
   Library& library() { return library_; }
   Downloads& downloads() { return downloads_; }
   ModelSwitch& models() { return models_; }
 
  private:
-  /// A forecast's memory would be missed by the load.
   Loader after_forecasts(Loader loader);
+  void throw_if_stopping() const;
 
   Stopwatch age_;
+  std::atomic<bool> stopping_ = false;
   std::optional<EmbeddingService> embeddings_;
   Library library_;
   Downloads downloads_;

@@ -78,10 +78,11 @@ std::optional<ModelSwitch::Change> ModelSwitch::change() const {
   return change_;
 }
 
-bool ModelSwitch::needs(std::string_view name) const {
+bool ModelSwitch::needs(const std::filesystem::path& file) const {
   const Lock lock(mutex_);
-  return (loaded_ && loaded_->file.name == name) ||
-         (change_ && (change_->name == name || leaving_ == name));
+  const auto wants_it = [&](const Wish* wish) { return is_same_model(wish->file.path, file); };
+  return (loaded_ && is_same_model(loaded_->file.path, file)) ||
+         (change_ && is_same_model(leaving_, file)) || std::ranges::any_of(wishes_, wants_it);
 }
 
 void ModelSwitch::stop() {
@@ -129,8 +130,9 @@ ModelSwitch::Lease ModelSwitch::await(const Wish& wish) {
 
 void ModelSwitch::await_in_line(Lock& lock, const Wish& wish) {
   const auto has_failed = [&] {
-    return !wish.is_command && failure_ && failure_->name == wish.file.name &&
-           Clock::now() < failure_->at + pace_.grudge;
+    const auto failure = failures_.find(wish.file.name);
+    return !wish.is_command && failure != failures_.end() &&
+           Clock::now() < failure->second.at + pace_.grudge;
   };
   const auto has_no_hope = [&] {
     return wish.what == Wish::For::AnyModel && !loaded_ && !change_ &&
@@ -143,7 +145,10 @@ void ModelSwitch::await_in_line(Lock& lock, const Wish& wish) {
   };
   while (stopping_ || !is_granted(wish)) {
     throw_if_given_up(wish.hang_up);
-    if (has_failed()) throw Refusal(failure_->status, failure_->message);
+    if (has_failed()) {
+      const Failure& failure = failures_.at(wish.file.name);
+      throw Refusal(failure.status, failure.message);
+    }
     if (has_no_hope()) {
       throw Refusal(503,
                     "no model is loaded; name an installed one in the request, or choose one on "
@@ -162,7 +167,8 @@ void ModelSwitch::await_in_line(Lock& lock, const Wish& wish) {
 bool ModelSwitch::is_granted(const Wish& wish) const {
   if (wish.what == Wish::For::NoModel) return !loaded_ && !change_;
   if (!loaded_ || (change_ && change_->phase != Change::Phase::Checking)) return false;
-  return wish.what == Wish::For::AnyModel || wish.file.name == loaded_->file.name;
+  return wish.what == Wish::For::AnyModel || (wish.file.name == loaded_->file.name &&
+                                              is_same_model(wish.file.path, loaded_->file.path));
 }
 
 // All who have waited for the model that is there get it before it can go again.
@@ -183,7 +189,7 @@ void ModelSwitch::change_for(Lock& lock, const Wish& wish) {
     }
   };
   change_ = {wish.file.name};
-  leaving_ = loaded_ ? loaded_->file.name : "";
+  leaving_ = loaded_ ? loaded_->file.path : "";
   const Ending ending{*this};
   const Loader loader = wish.what == Wish::For::Model ? checked(lock, wish.file) : Loader{};
   std::optional<Loaded> earlier = drain_and_unload(lock, wish.hang_up);
@@ -208,7 +214,7 @@ void ModelSwitch::change_for(Lock& lock, const Wish& wish) {
   }
   throw_if_given_up({});
   if (problem) refuse(wish.file, 500, *problem);
-  if (failure_ && failure_->name == wish.file.name) failure_.reset();
+  failures_.erase(wish.file.name);
 }
 
 Loader ModelSwitch::checked(Lock& lock, const NamedFile& file) {
@@ -248,10 +254,11 @@ std::optional<std::string> ModelSwitch::try_to_load(Lock& lock, Loaded loaded) {
 }
 
 void ModelSwitch::refuse(const NamedFile& file, int status, const std::string& message) {
-  failure_ = {file.name, fmt::format("{} cannot be loaded: {}", printable(file.name, 200), message),
-              status, Clock::now()};
-  notes_.note(failure_->message);
-  throw Refusal(status, failure_->message);
+  const std::string said =
+      fmt::format("{} cannot be loaded: {}", printable(file.name, 200), message);
+  failures_[file.name] = {said, status, Clock::now()};
+  notes_.note(said);
+  throw Refusal(status, said);
 }
 
 void ModelSwitch::throw_if_given_up(const std::stop_token& hang_up) const {

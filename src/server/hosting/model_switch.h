@@ -4,6 +4,7 @@
 #include <chrono>
 #include <condition_variable>
 #include <list>
+#include <map>
 #include <mutex>
 #include <optional>
 #include <stop_token>
@@ -53,10 +54,9 @@ class ModelSwitch {
   /// Refuses all that waits, gives up a load, and drains the model.
   void stop();
 
-  bool is_stopping() const { return stopping_; }
   std::optional<Change> change() const;
-  /// Whether this model is loaded, is coming, or is the one to go back to.
-  bool needs(std::string_view name) const;
+  /// Whether this file's model is loaded, is waited for, or is the one to go back to.
+  bool needs(const std::filesystem::path& file) const;
 
  private:
   using Clock = std::chrono::steady_clock;
@@ -78,7 +78,7 @@ class ModelSwitch {
   };
 
   struct Failure {
-    std::string name, message;
+    std::string message;
     int status;
     Clock::time_point at;
   };
@@ -110,10 +110,10 @@ class ModelSwitch {
   int leases_ = 0;
   std::list<const Wish*> wishes_;  // the oldest first
   std::optional<Change> change_;
-  std::string leaving_;  // during a change, the name of the model before it
-  std::optional<Failure> failure_;
-  Clock::time_point turns_end_;    // of the switches that requests have had
-  Clock::time_point next_switch_;  // that they may have
+  std::filesystem::path leaving_;            // during a change, the model before it
+  std::map<std::string, Failure> failures_;  // by name
+  Clock::time_point turns_end_;              // of the switches that requests have had
+  Clock::time_point next_switch_;            // that they may have
   std::atomic<bool> stopping_ = false;
 };
 

@@ -16,11 +16,6 @@
 namespace hearth::server {
 namespace {
 
-bool is_same_file(const fs::path& one, const fs::path& other) {
-  std::error_code absent;
-  return fs::equivalent(one, other, absent);
-}
-
 std::string comparable_name(std::string_view name) {
   constexpr std::string_view latest = ":latest";
   std::string lower = lowercase_ascii(name);
@@ -97,7 +92,7 @@ std::optional<InstalledModel> Library::find(std::string_view name) {
     found = named(hub_name->str());
     if (const auto path = found == models.end() ? cached_gguf_for(*hub_name) : std::nullopt) {
       found = std::ranges::find_if(
-          models, [&](const InstalledModel& model) { return is_same_file(model.path, *path); });
+          models, [&](const InstalledModel& model) { return is_same_model(model.path, *path); });
     }
   }
   if (found == models.end()) return std::nullopt;
@@ -136,7 +131,7 @@ std::vector<InstalledModel> Library::listed() {
   const std::lock_guard lock(mutex_);
   for (const Added& added : added_) {
     const auto same = std::ranges::find_if(
-        stored, [&](const InstalledModel& model) { return is_same_file(model.path, added.path); });
+        stored, [&](const InstalledModel& model) { return is_same_model(model.path, added.path); });
     std::optional<InstalledModel> model = same != stored.end() ? *same : outside_stores(added.path);
     if (same != stored.end()) stored.erase(same);
     if (!model) continue;

@@ -46,7 +46,9 @@ void load(Host& host, Exchange& exchange) {
     throw Refusal(400, fmt::format("{} is incomplete; download it again to finish it",
                                    printable(model.name, 200)));
   }
-  host.models().load({model.name, model.path})->service().wake();
+  const ModelSwitch::Lease loaded = host.models().load({model.name, model.path});
+  loaded->service().keep_loaded(std::nullopt);
+  loaded->service().wake();
   respond_json(exchange, {{"name", model.name}});
 }
 
@@ -75,7 +77,7 @@ void plan(Host& host, Exchange& exchange) {
 }
 
 void start_download(Host& host, Exchange& exchange) {
-  respond_json(exchange, {{"name", host.downloads().start(name_in(exchange))}});
+  respond_json(exchange, {{"name", host.start_download(name_in(exchange))}});
 }
 
 void pause_download(Host& host, Exchange& exchange) {

@@ -106,9 +106,8 @@ void answer_load(Host& host, Exchange& exchange, const Field& body, Endpoint end
   const KeepAlive keep = read_keep_alive(body);
   const bool unloads = keep == std::chrono::milliseconds(0);
   std::string name = model_name_in(body);
-  const bool is_unloaded_already = unloads && (host.other_model(name) || !host.models().peek());
-  if (!is_unloaded_already) {
-    const ModelSwitch::Lease model = host.model_for(name, exchange.hang_up());
+  if (const ModelSwitch::Lease model =
+          unloads ? host.loaded_as(name) : host.model_for(name, exchange.hang_up())) {
     name = model->service().settings().card.name;
     model->service().keep_loaded(keep);
     if (!unloads) model->service().wake();

@@ -2,6 +2,7 @@
 #include <array>
 #include <charconv>
 
+#include "hub/settings.h"
 #include "server/protocols/ollama.h"
 #include "server/protocols/writing.h"
 
@@ -67,7 +68,7 @@ void pull(Host& host, Exchange& exchange) {
   // Clients pull what they are about to use, which may be in a store that is not ours to update.
   const std::optional<InstalledModel> have = host.library().find(asked);
   const bool is_hub_name = asked.find('/') != std::string::npos;
-  if (have && have->complete && !(have->removable && is_hub_name))
+  if (have && have->complete && !(have->removable && is_hub_name && !hub::offline()))
     return exchange.respond(200, "application/json", json_text(success) + '\n');
   if (!is_hub_name) {
     throw Refusal(400,
@@ -75,7 +76,7 @@ void pull(Host& host, Exchange& exchange) {
                   "owner/repo:QUANT");
   }
 
-  const std::string name = host.downloads().start(asked);
+  const std::string name = host.start_download(asked);
   if (streams) exchange.begin_stream("application/x-ndjson");
   const Download last = host.downloads().follow(
       name, exchange.hang_up(), [&](const Download& download) { say(progress_of(download)); });

@@ -1,3 +1,4 @@
+#include "base/strings.h"
 #include "server/protocols/field.h"
 #include "server/protocols/models.h"
 #include "server/protocols/ollama.h"
@@ -98,7 +99,12 @@ void ps(Host& host, Exchange& exchange) {
 void show(Host& host, Exchange& exchange) {
   const Json document = parse_body(exchange.request());
   const ModelSwitch::Lease loaded = host.models().peek();
-  const auto [card, use] = model_named(host, exchange.request(), model_name_in(Field(document)));
+  const std::string name = model_name_in(Field(document));
+  const auto [card, use] = model_named(host, exchange.request(), name);
+  // Clients pull a model only once they are told that it is missing.
+  if (use == ListedModel::Use::Loaded && name.find('/') != std::string::npos &&
+      !host.loaded_as(name))
+    throw Refusal(404, fmt::format("model '{}' not found; pull it first", printable(name, 200)));
   Json shown{{"details", details_of(card)},
              {"model_info", model_info_of(card)},
              {"modified_at", iso_time(card.modified)}};

@@ -38,7 +38,7 @@ class Switching : public testing::Test {
       return loader_of(file.name);
     };
     models.emplace(open, silent, pace);
-    models->start_with({"a"}, loader_of("a"), silent);
+    models->start_with({"a", "a"}, loader_of("a"), silent);
     events.clear();
   }
 
@@ -62,7 +62,8 @@ class Switching : public testing::Test {
   /// The name of the model that a request gets, or its status and its error.
   std::string served(const std::string& name, const std::stop_token& hang_up = {}) {
     try {
-      const auto wanted = name.empty() ? std::nullopt : std::optional(server::NamedFile{name});
+      const auto wanted =
+          name.empty() ? std::nullopt : std::optional(server::NamedFile{name, name});
       return models->lease(wanted, hang_up)->holdings().devices;
     } catch (const server::Refusal& refusal) {
       return fmt::format("{} {}", refusal.status, refusal.what());
@@ -112,11 +113,13 @@ TEST_F(Switching, LeavesTheModelAloneForOneThatFailsItsCheck) {
 
 TEST_F(Switching, GoesBackAfterAFailedLoadAndTriesAgainOnlyOnCommand) {
   start();
-  for (int request = 0; request < 3; ++request)
+  for (int request = 0; request < 3; ++request) {
     EXPECT_EQ(served("huge"), "500 huge cannot be loaded: it does not fit. a is loaded again");
+    EXPECT_THAT(served("damaged"), HasSubstr("400"));
+  }
   EXPECT_EQ(served(""), "a");
   EXPECT_THAT(events, ElementsAre("drain a", "unload a", "load huge", "load a"));
-  EXPECT_THROW(models->load({"huge"}), server::Refusal);
+  EXPECT_THROW(models->load({"huge", "huge"}), server::Refusal);
   EXPECT_EQ(std::ranges::count(events, "load huge"), 2);
 }
 
@@ -131,6 +134,15 @@ TEST_F(Switching, HasNoModelIfNeitherLoadsOrOnCommand) {
   models->unload();
   EXPECT_FALSE(models->peek());
   EXPECT_EQ(events.back(), "unload a");
+}
+
+TEST_F(Switching, LoadsANewFileThatHasTheLoadedOnesName) {
+  start();
+  models->load({"a", "a"});
+  EXPECT_THAT(events, ElementsAre());
+  models->load({"a", "newer"});
+  EXPECT_THAT(events, ElementsAre("drain a", "unload a", "load a"));
+  EXPECT_TRUE(models->needs("newer") && !models->needs("a"));
 }
 
 TEST_F(Switching, IsCalledOffIfItsClientLeavesBeforeTheModelHasGone) {
@@ -154,7 +166,8 @@ TEST_F(Switching, MakesAThirdInARowWaitButNeitherTheLoadedModelNorACommand) {
   auto third = asking("b", client.get_token());
   EXPECT_EQ(third.wait_for(50ms), std::future_status::timeout);
   EXPECT_EQ(served("a"), "a");
-  EXPECT_EQ(models->load({"c"})->holdings().devices, "c");
+  EXPECT_TRUE(eventually([&] { return models->needs("b"); }));
+  EXPECT_EQ(models->load({"c", "c"})->holdings().devices, "c");
   client.request_stop();
   EXPECT_EQ(third.get(), "gone");
 }

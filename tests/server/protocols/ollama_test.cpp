@@ -96,7 +96,10 @@ TEST_F(OllamaGenerate, LoadsAndUnloadsWithoutAPrompt) {
   EXPECT_TRUE(has(ask(R"({"prompt":"", "keep_alive":"0.5h"})").json(),
                   R"({"response":"", "done":true, "done_reason":"load"})"));
   EXPECT_EQ(post("/api/chat", "{}").json()["done_reason"], "load");
-  EXPECT_EQ(ask(R"({"prompt":null, "keep_alive":0})").json()["done_reason"], "unload");
+  for (const char* name : {"scripted:latest", "another"})
+    EXPECT_EQ(post("/api/generate", Json{{"model", name}, {"keep_alive", 0}}.dump())
+                  .json()["done_reason"],
+              "unload");
   EXPECT_THAT(queue.kept(), testing::ElementsAre(30min, std::nullopt, 0s));
   EXPECT_EQ(queue.wakings, 2);
   EXPECT_TRUE(queue.seen().empty());

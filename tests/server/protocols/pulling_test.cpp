@@ -22,6 +22,7 @@ class OllamaPull : public testing::Test, public ProtocolClient {
 };
 
 TEST_F(OllamaPull, StreamsItsProgressAndListsTheModelUntilItIsDeleted) {
+  EXPECT_EQ(post("/api/show", R"({"model":"hf.co/owner/model"})").status, 404);
   const Json lines = post("/api/pull", R"({"model":"hf.co/owner/model"})").events();
   EXPECT_EQ(lines.back(), Json::parse(R"({"status":"success"})"));
   EXPECT_THAT(lines.front()["status"].get<std::string>(), testing::StartsWith("pulling "));
@@ -30,6 +31,9 @@ TEST_F(OllamaPull, StreamsItsProgressAndListsTheModelUntilItIsDeleted) {
   EXPECT_TRUE(has(get("/hearth/status").json(), R"({"downloads":[{"state":"done"}]})"));
   EXPECT_EQ(post("/api/pull", R"({"name":"owner/model", "stream":false})").body,
             R"({"status":"success"})");
+  EXPECT_EQ(post("/api/show", R"({"model":"hf.co/owner/model"})").status, 200);
+  const ScopedEnv offline("HF_HUB_OFFLINE", "1");
+  EXPECT_EQ(post("/api/pull", R"({"name":"owner/model"})").json()["status"], "success");
   EXPECT_EQ(remove("owner/model:latest").status, 200);
   EXPECT_EQ(get("/api/tags").json()["models"].size(), 1);
   EXPECT_EQ(remove("owner/model").status, 404);
@@ -47,6 +51,8 @@ TEST_F(OllamaPull, DoesNotHoldUpAServerThatIsStopping) {
   });
   EXPECT_EQ(post("/api/pull", R"({"model":"owner/model"})").events().back()["error"],
             "the download was paused");
+  for (const char* route : {"/api/pull", "/hearth/models/plan", "/hearth/models/remove"})
+    EXPECT_EQ(post(route, R"({"name":"owner/model"})").status, 503) << route;
 }
 
 TEST_F(OllamaPull, SaysWhyItCannot) {
