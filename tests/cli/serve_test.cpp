@@ -420,7 +420,8 @@ TEST_F(ConnectCommand, SaysWhenNoServerOrAnotherIsThere) {
        {std::pair{"HTTP/1.0 200 OK\r\n\r\n<html>", "is not `hearth serve`"},
         {"HTTP/1.0 200 OK\r\n\r\n{\"data\": [{\"id\": \"a\"}]}", "is not `hearth serve`"},
         {"HTTP/1.0 503 Loading\r\n\r\n", "still loading"},
-        {"HTTP/1.0 200 OK\r\n\r\n{\"data\": [{\"id\": \"\\u001b\", \"meta\": {\"n_ctx\": 9}}]}",
+        {"HTTP/1.0 200 OK\r\n\r\n{\"data\": [{\"id\": \"\\u001b\", "
+         "\"meta\": {\"n_ctx\": 9, \"use\": \"loaded\"}}]}",
          "control characters"}}) {
     const auto answer = [&, text = response](Process&) { other.answer_once(text); };
     expect_failure(hearth(connect("codex"), {.meanwhile = answer}), {complaint});
