@@ -107,6 +107,8 @@ HEARTH_INLINE Ints constant() {
 /// Reads only the first `available` floats. The other lanes are `fill`.
 HEARTH_INLINE Floats load_up_to(const float* from, int available, float fill = 0) {
   if (available >= lanes) return load(from);
+  // `from` may then lie far outside any memory, where a masked load is slow, and qemu's faults.
+  if (available <= 0) return splat(fill);
   float padded[lanes];
   for (int i = 0; i < lanes; ++i) padded[i] = i < available ? from[i] : fill;
   return load(padded);
