@@ -10,12 +10,10 @@ from __future__ import annotations
 import argparse
 import contextlib
 import difflib
-import os
 import statistics
 import sys
-from pathlib import Path
 
-from served import Reply, Server, started
+from served import Reply, Server, parse_with_servers, started
 
 FILE = '''\
 """A small inventory of parts, kept in a JSON file."""
@@ -119,22 +117,8 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    built = Path(__file__).resolve().parent.parent / "build/hearth"
-    cores = len(os.sched_getaffinity(0))
-    parser.add_argument("model", type=Path, metavar="MODEL.gguf")
-    parser.add_argument("--llama-server", type=Path, metavar="PATH")
     parser.add_argument("--llama-drafts", default="ngram-simple", help="default: %(default)s")
-    parser.add_argument("--hearth", type=Path, default=built, metavar="PATH")
-    parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu", help="default: cpu")
-    parser.add_argument("--threads", type=int, default=cores, help="default: %(default)s")
-    parser.add_argument("--runs", type=int, default=5, help="to take the median of; default: 5")
-    args = parser.parse_args()
-    for path in (args.hearth, args.llama_server, args.model):
-        if path is not None and not path.is_file():
-            parser.error(f"{path} is not a file")
-    if args.runs < 1 or args.threads < 1:
-        parser.error("--runs and --threads must be at least 1")
-    return args
+    return parse_with_servers(parser)
 
 
 def main() -> None:

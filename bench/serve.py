@@ -12,7 +12,6 @@ from __future__ import annotations
 import argparse
 import itertools
 import json
-import os
 import statistics
 import sys
 import time
@@ -20,10 +19,9 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from compare import Argument, Row, figures, print_cells, run
-from served import Reply, Server, ServerError, started
+from served import Reply, Server, ServerError, parse_with_servers, started
 
 CLIENTS = 8
 CONTEXT = 4096  # for each client
@@ -185,21 +183,8 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    built = Path(__file__).resolve().parent.parent / "build/hearth"
-    cores = len(os.sched_getaffinity(0))
-    parser.add_argument("model", type=Path, metavar="MODEL.gguf")
-    parser.add_argument("--llama-server", type=Path, metavar="PATH")
-    parser.add_argument("--hearth", type=Path, default=built, metavar="PATH")
-    parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu", help="default: cpu")
-    parser.add_argument("--threads", type=int, default=cores, help="default: %(default)s")
     parser.add_argument("--tokens", type=int, default=128, help="in a reply; default: 128")
-    parser.add_argument("--runs", type=int, default=5, help="to take the median of; default: 5")
-    args = parser.parse_args()
-    for path in (args.hearth, args.llama_server, args.model):
-        if path is not None and not path.is_file():
-            parser.error(f"{path} is not a file")
-    if args.runs < 1 or args.threads < 1:
-        parser.error("--runs and --threads must be at least 1")
+    args = parse_with_servers(parser)
     if not 16 <= args.tokens <= 512:
         parser.error("--tokens must be from 16 to 512")
     return args

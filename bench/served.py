@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import argparse
 import contextlib
 import http.client
 import json
@@ -158,3 +159,22 @@ def started(command: Sequence[object]) -> Iterator[Server]:
             with contextlib.suppress(subprocess.TimeoutExpired):
                 process.wait(10)
             process.kill()
+
+
+def parse_with_servers(parser: argparse.ArgumentParser) -> argparse.Namespace:
+    """Adds the arguments that say which servers to time, on what, and how often."""
+    built = Path(__file__).resolve().parent.parent / "build/hearth"
+    cores = len(os.sched_getaffinity(0))
+    parser.add_argument("model", type=Path, metavar="MODEL.gguf")
+    parser.add_argument("--llama-server", type=Path, metavar="PATH")
+    parser.add_argument("--hearth", type=Path, default=built, metavar="PATH")
+    parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu", help="default: cpu")
+    parser.add_argument("--threads", type=int, default=cores, help="default: %(default)s")
+    parser.add_argument("--runs", type=int, default=5, help="to take the median of; default: 5")
+    args = parser.parse_args()
+    for path in (args.hearth, args.llama_server, args.model):
+        if path is not None and not path.is_file():
+            parser.error(f"{path} is not a file")
+    if args.runs < 1 or args.threads < 1:
+        parser.error("--runs and --threads must be at least 1")
+    return args
