@@ -10,6 +10,7 @@
 #include "compute/cuda/module.h"
 #include "compute/gpu_module.h"
 #include "compute/reference/device.h"
+#include "compute/vulkan/module.h"
 
 namespace hearth {
 namespace {
@@ -50,6 +51,11 @@ void release_gpus() {
 std::unique_ptr<Device> open_device(const DeviceOptions& options, Progress& progress) {
   if (options.name == "reference") return reference::make_device();
   if (options.name == "cuda") return open_cuda(options);
+  if (options.name == "vulkan") {
+    auto* open = gpu_module_entry<cuda::Entry>(vulkan::module_name, vulkan::entry_name,
+                                               "has no vulkan back end");
+    return std::unique_ptr<Device>(open(std::string(version()).c_str(), options));
+  }
   if (options.name != "auto" && options.name != "cpu") {
     fail("this build of Hearth has no {} back end; use --device cpu", options.name);
   }

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/module.h"
+#include "base/version.h"
 
 namespace hearth {
 
@@ -18,6 +19,12 @@ Function* gpu_module_entry(std::string_view module_name, const char* name, std::
         lack);
   }
   return reinterpret_cast<Function*>(load_function(*module, name));
+}
+
+/// For a module's entries, whose other arguments mean nothing across releases.
+inline void require_same_build(std::string_view module, std::string_view callers_version) {
+  if (callers_version == version()) return;
+  fail("{} belongs to Hearth {}; build or install it again", module, version());
 }
 
 }  // namespace hearth

@@ -33,6 +33,11 @@ std::unique_ptr<Passes> open_passes(const Layout& layout, const DeviceOptions& o
                                     int iterations, Progress& progress) {
   if (options.name == "reference") return make_reference_passes(layout);
   if (options.name == "cuda") return open_gpu_passes(layout, options);
+  if (options.name == "vulkan") {
+    auto* open = gpu_module_entry<GpuEntry>("libhearth-vulkan-amica.so", "hearth_open_vulkan_amica",
+                                            "cannot run AMICA on a GPU");
+    return std::unique_ptr<Passes>(open(std::string(version()).c_str(), layout, options));
+  }
   if (options.name != "auto" && options.name != "cpu")
     fail("this build of Hearth has no {} back end; use --device cpu", options.name);
   const int threads = options.threads > 0 ? options.threads : usable_cores();

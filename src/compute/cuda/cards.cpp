@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "base/version.h"
 #include "compute/cuda/requirements.h"
 
 namespace hearth::cuda {
@@ -30,11 +29,6 @@ size_t dynamic_shared_bytes(const cudaDeviceProp& card, int generation) {
 }
 
 }  // namespace
-
-void require_same_build(std::string_view module, std::string_view callers_version) {
-  if (callers_version == version()) return;
-  fail("{} belongs to Hearth {}; build or install it again", module, version());
-}
 
 int count_cards() {
   int driver = 0;

@@ -1,14 +1,11 @@
 #pragma once
 
-#include <string_view>
-
 #include "compute/cuda/runtime.h"
+#include "compute/gpu_module.h"
 
 // How each CUDA module finds its card.
 
 namespace hearth::cuda {
-
-void require_same_build(std::string_view module, std::string_view callers_version);
 
 /// At least 1.
 int count_cards();

@@ -245,12 +245,12 @@ class CudaDevice final : public Device {
 
 extern "C" [[gnu::visibility("default")]] hearth::Device* hearth_open_cuda(
     const char* version, const hearth::DeviceOptions& options) {
-  hearth::cuda::require_same_build(hearth::cuda::module_name, version);
+  hearth::require_same_build(hearth::cuda::module_name, version);
   return new hearth::cuda::CudaDevice(options);
 }
 
 extern "C" [[gnu::visibility("default")]] int hearth_count_cuda(const char* version) {
-  hearth::cuda::require_same_build(hearth::cuda::module_name, version);
+  hearth::require_same_build(hearth::cuda::module_name, version);
   return hearth::cuda::count_cards();
 }
 

@@ -3,31 +3,14 @@
 #include <algorithm>
 #include <utility>
 
-#include "base/file.h"
+#include "compute/gather_bytes.h"
 
 namespace hearth::cuda {
 namespace {
 
 constexpr size_t stage_bytes = 32 << 20;
-constexpr size_t task_bytes = 1 << 19;
+constexpr size_t piece_bytes = 1 << 20;
 constexpr size_t part_alignment = 256;
-
-/// Copies bytes from `first` on of a tensor's matrices, taken as one run.
-void gather_bytes(const Tensor& tensor, size_t first, std::span<std::byte> to) {
-  const size_t matrix_bytes = tensor.row_bytes() * tensor.shape.rows;
-  while (!to.empty()) {
-    const Region& matrix = tensor.matrices[first / matrix_bytes];
-    const auto rest = matrix.bytes().subspan(first % matrix_bytes);
-    const auto part = rest.first(std::min(rest.size(), to.size()));
-    if (matrix.file() != nullptr) {
-      matrix.file()->read(part, to.data());
-    } else {
-      std::ranges::copy(part, to.begin());
-    }
-    to = to.subspan(part.size());
-    first += part.size();
-  }
-}
 
 }  // namespace
 
@@ -53,20 +36,11 @@ std::span<std::byte> Loader::take_room(size_t bytes) {
   return room;
 }
 
-void Loader::fill(const Tensor& tensor, size_t first, std::span<std::byte> room) {
-  if (room.size() <= task_bytes) return gather_bytes(tensor, first, room);
-  pool_.for_each(static_cast<int>(divide_up(room.size(), task_bytes)), [&](int task) {
-    const size_t start = task * task_bytes;
-    gather_bytes(tensor, first + start,
-                 room.subspan(start, std::min(task_bytes, room.size() - start)));
-  });
-}
-
 std::unique_ptr<GpuWeight> Loader::load(const Tensor& tensor) {
   auto weight = std::make_unique<GpuWeight>(tensor);
   for (size_t done = 0; done < tensor.bytes();) {
     const std::span<std::byte> room = take_room(tensor.bytes() - done);
-    fill(tensor, done, room);
+    gather_bytes(tensor, done, room, pool_);
     check(cudaMemcpyAsync(weight->memory.data() + done, room.data(), room.size(),
                           cudaMemcpyHostToDevice, stream_),
           "loading weights");
@@ -93,7 +67,7 @@ void Loader::copy(std::span<const Transfer> transfers) {
   };
   for (const auto& [from, to] : transfers) {
     for (size_t done = 0; done < from.size();) {
-      const std::span<std::byte> room = take_room(std::min(from.size() - done, 2 * task_bytes));
+      const std::span<std::byte> room = take_room(std::min(from.size() - done, piece_bytes));
       pieces.push_back({from.data() + done, room, address(to + done)});
       done += room.size();
       if (taken_ == stage_bytes) send();

@@ -30,7 +30,6 @@ class Loader {
 
   /// Up to `bytes` of a stage that the bus has done with.
   std::span<std::byte> take_room(size_t bytes);
-  void fill(const Tensor& tensor, size_t first, std::span<std::byte> room);
 
   cudaStream_t stream_;
   ThreadPool pool_;

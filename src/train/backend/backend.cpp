@@ -62,6 +62,11 @@ std::vector<double> download_doubles(Backend& backend, const Matrix& from) {
 std::unique_ptr<Backend> open_backend(const DeviceOptions& options, Progress& progress) {
   if (options.name == "reference") return make_reference_backend();
   if (options.name == "cuda") return open_gpu(options);
+  if (options.name == "vulkan") {
+    auto* open = gpu_module_entry<GpuEntry>("libhearth-vulkan-train.so",
+                                            "hearth_open_vulkan_training", "cannot train on a GPU");
+    return std::unique_ptr<Backend>(open(std::string(version()).c_str(), options));
+  }
   if (options.name != "auto" && options.name != "cpu") {
     fail("this build of Hearth has no {} back end; use --device cpu", options.name);
   }

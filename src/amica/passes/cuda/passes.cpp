@@ -117,7 +117,7 @@ extern "C" [[gnu::visibility("default")]] hearth::amica::Passes* hearth_open_cud
     const char* version, const hearth::amica::Layout& layout,
     const hearth::DeviceOptions& options) {
   using namespace hearth;
-  cuda::require_same_build(amica::gpu_module_name, version);
+  hearth::require_same_build(amica::gpu_module_name, version);
   if (options.precision == Precision::Full)
     return new amica::gpu::GpuPasses<double>(layout, options.card);
   return new amica::gpu::GpuPasses<float>(layout, options.card);

@@ -90,6 +90,6 @@ class GpuBackend final : public Backend {
 
 extern "C" [[gnu::visibility("default")]] hearth::train::Backend* hearth_open_cuda_training(
     const char* version, const hearth::DeviceOptions& options) {
-  hearth::cuda::require_same_build(hearth::train::gpu_module_name, version);
+  hearth::require_same_build(hearth::train::gpu_module_name, version);
   return new hearth::train::gpu::GpuBackend(options);
 }

@@ -1,0 +1,45 @@
+#pragma once
+
+#include "compute/vulkan/context.h"
+
+// Matrix products, for Project, Route and Experts alike.
+
+namespace hearth::vulkan {
+
+/// See Project::Output. With picks, each bias has a row for every expert.
+struct ProductOutput {
+  const Weight* weight = nullptr;
+  const Weight* gate = nullptr;
+  Address bias = 0;
+  Address gate_bias = 0;
+  Activation activation = Activation::None;
+  RowsView out{};
+  RowsView times{};
+  float soft_cap = 0;
+  bool accumulate = false;
+};
+
+/// If there are any, each output row is a pick, and is multiplied by its expert's matrix.
+struct Picks {
+  Address experts = 0;
+  Address table = 0;  // see Experts::table
+  int expert_count = 0;
+  int per_input_row = 1;
+};
+
+/// One input, after its norm, against a few weights.
+struct Product {
+  RowsView in;
+  int rows;  // of the input
+  NormView norm;
+  Picks picks;
+  std::vector<ProductOutput> outputs;
+};
+
+// These take more than max_decoding_rows tokens, and any scratch but the intermediate.
+
+void multiply_prompt(Context& context, const Product& product, Precision precision);
+/// Both stages of a mixture. `narrow` reads what `widen` writes, and nothing else does.
+void multiply_prompt_experts(Context& context, const Product& widen, const Product& narrow);
+
+}  // namespace hearth::vulkan

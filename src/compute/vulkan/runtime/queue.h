@@ -1,0 +1,62 @@
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <optional>
+
+#include "compute/device.h"
+#include "compute/vulkan/runtime/commands.h"
+#include "compute/vulkan/runtime/profile.h"
+
+namespace hearth::vulkan {
+
+/// Runs commands in order. They are gathered into batches, each of which has a ticket: the value
+/// that a timeline semaphore takes when it has run.
+class Queue {
+ public:
+  using Ticket = uint64_t;
+
+  Queue(const Gpu& gpu, VkPipelineLayout layout);
+  ~Queue();
+  Queue(const Queue&) = delete;
+  Queue& operator=(const Queue&) = delete;
+
+  void add(const Command& command);
+  /// Submits what precedes, and then runs `step` on the calling thread, now or in each replay. The
+  /// GPU never waits for the host in the middle of a batch, so a slow host cannot hang it.
+  void on_host(std::function<void()> step);
+  /// While a step is recorded, keeps `held` for as long as the recording lives.
+  void keep(std::shared_ptr<const void> held);
+
+  std::unique_ptr<Recording> record(const std::function<void()>& body);
+  void replay(const Recording& recording);
+
+  /// The ticket by which all that has been added so far will have run.
+  Ticket ticket() const { return submitted_ + (writer_ ? 1 : 0); }
+  /// Submits it if need be. The host may then read what it has written.
+  void await(Ticket ticket);
+  /// Waits for all. A failure is left for the next wait to report.
+  void drain() noexcept;
+
+ private:
+  class Recorded;
+
+  VkCommandBuffer take_buffer();
+  Ticket finished() const;
+  /// Submits the open batch, if there is one, and then `recorded`, if that is not null.
+  void submit(VkCommandBuffer recorded = VK_NULL_HANDLE);
+
+  const Gpu& gpu_;
+  VkPipelineLayout layout_;
+  Owned<VkCommandPool, vkDestroyCommandPool> pool_;
+  Owned<VkSemaphore, vkDestroySemaphore> timeline_;
+  std::deque<std::pair<Ticket, VkCommandBuffer>> used_;  // free again once their ticket is reached
+  std::optional<CommandWriter> writer_;                  // of the open batch
+  Ticket submitted_ = 0;
+  Ticket awaited_ = 0;
+  VkResult failure_ = VK_SUCCESS;  // after which nothing runs
+  Recorded* recording_ = nullptr;
+  std::unique_ptr<Profile> profile_;
+};
+
+}  // namespace hearth::vulkan
