@@ -54,6 +54,9 @@ class FlexibleMemory {
   virtual std::unique_ptr<Buffer> pin(std::span<const std::byte> memory, Access access) = 0;
   virtual std::unique_ptr<Feed> open_feed() = 0;
 
+  /// The most that reserve() may be asked for.
+  virtual uint64_t largest_buffer() const { return UINT64_MAX; }
+
  protected:
   ~FlexibleMemory() = default;
 };

@@ -1,6 +1,5 @@
 #include "compute/host_errands.h"
 
-#include "base/stopwatch.h"
 #include "compute/host.h"
 #include "compute/mailbox.h"
 
@@ -29,10 +28,7 @@ class HostErrands::Prepared final : public HandOff {
     for (int i = 0; const Parcel& parcel : errand_.parcels)
       std::copy_n(host(parcel.start), parcel.bytes, mailbox_.parcel_room(i++));
     try {
-      const Stopwatch watch;
-      const int rows = mailbox_.serve();
-      if (watch.seconds() > errand_.deadline) fail_on_missed_deadline();
-      answered_ = rows;
+      answered_ = mailbox_.serve_in_time();
     } catch (...) {
       owner_.failure_ = std::current_exception();
     }

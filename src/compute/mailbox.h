@@ -5,6 +5,7 @@
 
 #include "base/arithmetic.h"
 #include "base/error.h"
+#include "base/stopwatch.h"
 #include "compute/hand_off.h"
 
 // The main memory through which a hand-off's data pass. Back ends that are modules share it, so it
@@ -39,6 +40,17 @@ struct MailboxLayout {
   size_t bytes = 0;
 };
 
+class MissedDeadline : public Error {
+ public:
+  using Error::Error;
+};
+
+[[noreturn]] inline void fail_on_missed_deadline() {
+  throw MissedDeadline(
+      "the CPU missed the deadline for its share of a step; close what else keeps the processor or "
+      "the disk busy, and try again");
+}
+
 class Mailbox final : public Exchange {
  public:
   /// `memory` has the size of the errand's layout. Both must outlive this.
@@ -59,6 +71,15 @@ class Mailbox final : public Exchange {
     answered_ = 0;
     errand_.work(*this);
     return answered_;
+  }
+
+  /// The same for a device that keeps no time itself: work that outlasts the deadline has missed
+  /// it.
+  int serve_in_time() {
+    const Stopwatch watch;
+    const int rows = serve();
+    if (watch.seconds() > errand_.deadline) fail_on_missed_deadline();
+    return rows;
   }
 
   std::span<float> answer(int row) override {
@@ -83,16 +104,5 @@ class Mailbox final : public Exchange {
   std::vector<int> slots_;  // of each row
   int answered_ = 0;
 };
-
-class MissedDeadline : public Error {
- public:
-  using Error::Error;
-};
-
-[[noreturn]] inline void fail_on_missed_deadline() {
-  throw MissedDeadline(
-      "the CPU missed the deadline for its share of a step; close what else keeps the processor or "
-      "the disk busy, and try again");
-}
 
 }  // namespace hearth
