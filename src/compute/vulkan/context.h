@@ -42,7 +42,7 @@ struct Context : Runtime {
   Context(int card, Precision wanted) : Runtime(card), precision(wanted) {}
 
   const Precision precision;
-  std::unique_ptr<GpuBuffer> grids;  // the tables of the grid types, once a kernel has needed them
+  std::unique_ptr<GpuBuffer> grids;  // the tables of the grid types
 };
 
 // Each of these queues its operation's kernels.

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "compute/gpu_module.h"
+#include "compute/vulkan/kernels/weights/weights.h"
 #include "compute/vulkan/loader.h"
 #include "compute/vulkan/module.h"
 
@@ -14,7 +15,9 @@ class VulkanDevice final : public Device {
   explicit VulkanDevice(const DeviceOptions& options)
       : context_(options.card, options.precision),
         threads_(std::clamp(options.threads, 1, max_loading_threads)),
-        free_bytes_(context_.memory.free_bytes()) {}
+        free_bytes_(context_.memory.free_bytes()) {
+    upload_grids(context_);
+  }
 
   std::string description() const override { return context_.gpu.description(); }
   uint64_t memory() const override { return free_bytes_; }

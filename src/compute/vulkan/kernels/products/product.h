@@ -1,6 +1,7 @@
 #pragma once
 
 #include "compute/vulkan/context.h"
+#include "compute/vulkan/kernels/products/output.h"
 
 // Matrix products, for Project, Route and Experts alike.
 
@@ -18,6 +19,17 @@ struct ProductOutput {
   float soft_cap = 0;
   bool accumulate = false;
 };
+
+inline OutputView view(const ProductOutput& output) {
+  const bool has_times = output.times.data != 0;
+  return {.to = output.out,
+          .bias = output.bias,
+          .extra = has_times ? output.times.data : output.gate_bias,
+          .times_stride = has_times ? output.times.stride : -1,
+          .soft_cap = output.soft_cap,
+          .activation = static_cast<int>(output.activation),
+          .accumulate = output.accumulate};
+}
 
 /// If there are any, each output row is a pick, and is multiplied by its expert's matrix.
 struct Picks {
