@@ -31,6 +31,13 @@ if(NOT HEARTH_COMPUTE_ONLY)
   add_dependencies(test_cli hearth)
   target_compile_definitions(test_cli PRIVATE HEARTH_PROGRAM="$<TARGET_FILE:hearth>")
 
+  if(TARGET hearth-vulkan AND CMAKE_SYSTEM_NAME STREQUAL "Linux")
+    add_library(vulkan_faults MODULE vulkan/faults.cpp)
+    target_link_libraries(vulkan_faults PRIVATE Vulkan::Vulkan ${CMAKE_DL_LIBS})
+    target_link_options(vulkan_faults PRIVATE LINKER:--no-as-needed)
+    add_dependencies(test_cli vulkan_faults)
+  endif()
+
   # For the page's tests, which are in Python.
   add_executable(write_tiny_model web/write_model.cpp)
   target_link_libraries(write_tiny_model PRIVATE hearth_text test_support)

@@ -22,9 +22,9 @@ DeviceOptions parse_device(std::string_view item, DeviceOptions device) {
   if (colon == std::string_view::npos) return device;
   const char* end = item.data() + item.size();
   const auto [stop, error] = std::from_chars(item.data() + colon + 1, end, device.card);
-  if (device.name != "cuda" || error != std::errc() || stop != end || device.card < 0) {
+  if (!names_gpu(device) || error != std::errc() || stop != end || device.card < 0) {
     throw UsageError(
-        fmt::format("--device names a card as in cuda:0 or cuda:1, not '{}'", printable(item)));
+        fmt::format("--device names a card as in cuda:0 or vulkan:1, not '{}'", printable(item)));
   }
   return device;
 }
@@ -57,7 +57,7 @@ double parse_quantity(std::string_view text, double (*worth)(std::string_view)) 
 }  // namespace
 
 DeviceRequest parse_devices(std::string_view text, const DeviceOptions& common) {
-  DeviceRequest request{.any_cards = lowercase_ascii(trim_ascii(text)) == "cuda"};
+  DeviceRequest request{.any_cards = names_gpu({lowercase_ascii(trim_ascii(text))})};
   for (size_t start = 0; start <= text.size();) {
     const size_t end = std::min(text.find(',', start), text.size());
     request.devices.push_back(parse_device(trim_ascii(text.substr(start, end - start)), common));

@@ -47,10 +47,11 @@ void DeviceArguments::declare(Arguments& arguments) {
     parse_devices(text, {});
     name = text;
   };
-  arguments.parsed("--device", "NAME", store,
-                   fmt::format("Where to compute: {}, or cuda:N for one card. A model's layers are "
-                               "split over a list such as cuda:0,cuda:1 (default: auto)",
-                               join(device_names(), ", ")));
+  arguments.parsed(
+      "--device", "NAME", store,
+      fmt::format("Where to compute: {}, or cuda:N or vulkan:N for one card. A model's layers are "
+                  "split over a list such as cuda:0,cuda:1 (default: auto)",
+                  join(device_names(), ", ")));
   declare_threads(arguments, threads);
   arguments.choice("--precision", precision, {"fast", "full"},
                    "Whether activations may be rounded or stay float32");

@@ -61,9 +61,15 @@ class Selftest final : public Command {
     say(fmt::format("hearth {} on {}\n{}\n{}\n\n", version(), system_description(),
                     processor().name, device));
 
-    for (const selftest::Check& check : checks) compare(check, *reference);
-    if (!training_checks.empty()) compare_training(training_checks);
-    for (const amica::PassCheck& check : amica_checks) compare(check);
+    try {
+      for (const selftest::Check& check : checks) compare(check, *reference);
+      if (!training_checks.empty()) compare_training(training_checks);
+      for (const amica::PassCheck& check : amica_checks) compare(check);
+    } catch (const Cancelled&) {
+      throw;
+    } catch (const Error& error) {
+      fail("the check '{}' could not run on {}: {}", running_, device, error.what());
+    }
 
     const std::optional<JsonObject> hand_off = time_hand_offs(*subjects_.back().device);
 
@@ -82,9 +88,10 @@ class Selftest final : public Command {
                 .str() +
             "\n");
     }
-    if (failed_ > 0)
-      fail("{} checks failed on {}, so its answers cannot be trusted; please report this output",
-           failed_, device);
+    if (failed_ > 0) {
+      fail("{} failed on {}, so its answers cannot be trusted; please report this output",
+           failures_in_words(), device);
+    }
   }
 
  private:
@@ -108,9 +115,23 @@ class Selftest final : public Command {
     }
   }
 
+  std::string failures_in_words() const {
+    constexpr size_t most = 5;
+    const std::span named(failed_names_.data(), std::min(failed_names_.size(), most));
+    const size_t others = failed_names_.size() - named.size();
+    return fmt::format("the check{} '{}'{}", failed_names_.size() > 1 ? "s" : "",
+                       join(named, "', '"), others > 0 ? fmt::format(" and {} more", others) : "");
+  }
+
+  /// Returns the start of its line.
+  std::string begin(const std::string& name) {
+    running_ = name;
+    return fmt::format("{:<40}", name);
+  }
+
   void compare(const selftest::Check& check, Device& reference) {
     const selftest::Rig::Table exact = selftest::results_on(reference, check);
-    std::string line = fmt::format("{:<40}", check.name);
+    std::string line = begin(check.name);
     for (const Subject& subject : subjects_) {
       const selftest::Rig::Table expected =
           check.exact_prompt && subject.device->rounds_weights()
@@ -123,6 +144,7 @@ class Selftest final : public Command {
   }
 
   void compare_training(const std::vector<train::OperationCheck>& checks) {
+    running_ = checks.front().name;
     std::vector<std::unique_ptr<train::Backend>> backends;
     for (const Subject& subject : subjects_) {
       Progress silent;
@@ -136,7 +158,7 @@ class Selftest final : public Command {
     const std::unique_ptr<train::Backend> reference = train::make_reference_backend();
     for (const train::OperationCheck& check : checks) {
       const train::CheckResults expected = results_on(*reference, check);
-      std::string line = fmt::format("{:<40}", check.name);
+      std::string line = begin(check.name);
       for (size_t i = 0; i < subjects_.size(); ++i) {
         line += judge(check.name, subjects_[i],
                       {selftest::worst_error(expected, results_on(*backends[i], check))},
@@ -149,8 +171,10 @@ class Selftest final : public Command {
   void compare(const amica::PassCheck& check) {
     const amica::PassResults expected =
         results_on(*amica::make_reference_passes(check.layout), check);
-    std::string line = fmt::format("{:<40}", check.name);
+    std::string line = begin(check.name);
     for (const Subject& subject : subjects_) {
+      // Float64 is refused there, rather than computed in some other way.
+      if (options_of(subject).name == "vulkan" && subject.precision == Precision::Full) continue;
       Progress silent;
       const auto passes = amica::open_passes(check.layout, options_of(subject), 1, silent);
       line +=
@@ -163,8 +187,10 @@ class Selftest final : public Command {
   /// With "auto" resolved as it was for the subject.
   DeviceOptions options_of(const Subject& subject) const {
     DeviceOptions options = DeviceArguments{device_.name, subject.label, device_.threads}.options();
-    if (options.name == "auto")
-      options.name = subject.device->description().starts_with("cuda") ? "cuda" : "cpu";
+    if (options.name == "auto") {
+      const std::string description = subject.device->description();
+      options.name = description.substr(0, description.find(' '));
+    }
     return options;
   }
 
@@ -173,6 +199,7 @@ class Selftest final : public Command {
                     double tolerance) {
     const bool passed = found.error <= tolerance;
     failed_ += passed ? 0 : 1;
+    if (!passed && std::ranges::count(failed_names_, name) == 0) failed_names_.push_back(name);
     JsonObject& result = results_.emplace_back();
     result.add("name", name).add("precision", subject.label).add("error", found.error);
     result.add("tolerance", tolerance).add("passed", passed);
@@ -204,6 +231,8 @@ class Selftest final : public Command {
   std::vector<Subject> subjects_;
   std::vector<JsonObject> results_;
   size_t failed_ = 0;
+  std::vector<std::string> failed_names_;
+  std::string running_;
 };
 
 }  // namespace

@@ -93,6 +93,10 @@ class Device {
  private:
   virtual void upload_bytes(Buffer& to, size_t offset, std::span<const std::byte> bytes) = 0;
   virtual void download_bytes(Buffer& from, size_t offset, std::span<std::byte> bytes) = 0;
+
+ public:
+  /// Whether it is a GPU whose memory is a part of main memory, as in a Mac or most laptops.
+  virtual bool shares_main_memory() const { return false; }
 };
 
 /// An Array with a buffer of its own.

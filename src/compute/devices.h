@@ -18,16 +18,26 @@ struct DeviceOptions {
 
 std::vector<std::string> device_names();
 
-/// Whether this build has a GPU back end, and HEARTH_ISA does not ask for the CPU.
-bool auto_tries_gpus();
-/// At least 1. Throws an Error that says why there is none.
-int count_gpus();
+inline bool names_gpu(const DeviceOptions& options) {
+  return options.name == "cuda" || options.name == "vulkan";
+}
+
+/// The GPU back ends of this build, in the order in which "auto" tries them. There are none if
+/// HEARTH_ISA asks for the CPU.
+std::vector<std::string> automatic_back_ends();
+
+/// Software that imitates a GPU is slower than the CPU back end, so only a user may choose it.
+enum class Rasterizers { Allow, Refuse };
+
+/// The first cards of a back end, which may share a model: at least 1. Throws an Error that says
+/// why there is none.
+int count_gpus(std::string_view back_end, Rasterizers rasterizers);
 /// Gives back what the driver keeps of each GPU that is no longer open. To open it again then takes
-/// a second or so. Some GPU must have been opened.
+/// a second or so.
 void release_gpus();
 
-/// The device that is asked for, or an error. "auto" is CUDA if this build has it and it can serve;
-/// if it cannot, `progress` is told why. HEARTH_ISA forces the CPU's instruction set.
+/// The device that is asked for, or an error. "auto" is the first real GPU that can serve, or else
+/// the CPU, and then `progress` is told why. HEARTH_ISA forces the CPU's instruction set.
 std::unique_ptr<Device> open_device(const DeviceOptions& options, Progress& progress);
 std::unique_ptr<Device> open_device(const DeviceOptions& options);
 

@@ -5,22 +5,43 @@
 
 #include "base/error.h"
 #include "base/strings.h"
+#include "compute/gpu_module.h"
 
 namespace hearth {
 namespace {
 
-bool names_gpu(const DeviceOptions& options) {
-  return options.name == "cuda";
+uint64_t less(uint64_t from, uint64_t bytes) {
+  return from - std::min(from, bytes);
+}
+
+bool is_shared_gpu(const Offer& offer) {
+  return offer.is_gpu && offer.device->shares_main_memory();
 }
 
 bool share_memory(const DeviceOptions& one, const DeviceOptions& other) {
-  return names_gpu(one) == names_gpu(other) && one.card == other.card;
+  return names_gpu(one) ? one.name == other.name && one.card == other.card : !names_gpu(other);
+}
+
+/// What GPUs take of the main memory that a CPU is also offered. They leave it a quarter.
+uint64_t divide_shared_memory(std::vector<Offer>& offers) {
+  const auto cpu = std::ranges::find(offers, false, &Offer::is_gpu);
+  if (cpu == offers.end()) return 0;
+  uint64_t taken = 0;
+  for (Offer& offer : offers) {
+    if (!is_shared_gpu(offer)) continue;
+    const uint64_t whole = offer.cap > 0 ? offer.memory : cpu->memory;
+    offer.memory = std::min(offer.memory, whole / 4 * 3);
+    taken += offer.memory;
+  }
+  return taken;
 }
 
 }  // namespace
 
 Placement::Placement(DeviceRequest request, Hardware hardware)
-    : request_(std::move(request)), hardware_(std::move(hardware)) {
+    : request_(std::move(request)),
+      hardware_(std::move(hardware)),
+      back_end_(request_.devices[0].name) {
   if (is_automatic()) return;
   Progress silent;
   request_.any_cards ? open_gpus(1, silent) : open_named();
@@ -35,7 +56,9 @@ Plan Placement::plan(const Model& model, const EngineOptions& options, Progress&
       use == Use::Every ? open_named() : open_as_needed(model.manifest, options, progress);
   // A CPU that is named is meant to have layers.
   const bool only_gpus = std::ranges::all_of(offers, &Offer::is_gpu);
-  const bool may_cache = !model.manifest.mixtures.empty() && (only_gpus || use == Use::AsNeeded);
+  // A cache in shared memory would hold experts a second time, and bring them no nearer.
+  const bool may_cache = !model.manifest.mixtures.empty() && (only_gpus || use == Use::AsNeeded) &&
+                         std::ranges::none_of(offers, is_shared_gpu);
   if (may_cache && only_gpus) offers.insert(offers.begin(), open("cpu"));
   offers = with_main_memory(std::move(offers));
   const std::optional<Offer> helper = may_cache ? std::optional(offers[0]) : std::nullopt;
@@ -53,25 +76,35 @@ Plan Placement::plan(const Model& model, const EngineOptions& options, Progress&
 
 uint64_t Placement::returning_to_each_gpu() const {
   if (request_.vram_returning == 0) return 0;
-  std::set<int> named;
+  std::set<std::pair<std::string, int>> named;
   for (const DeviceOptions& options : request_.devices) {
-    if (names_gpu(options)) named.insert(options.card);
+    if (names_gpu(options)) named.emplace(options.name, options.card);
   }
   const bool any_cards = is_automatic() || request_.any_cards;
-  return request_.vram_returning / (any_cards ? hardware_.count_gpus() : named.size());
+  return request_.vram_returning / (any_cards ? count_gpus() : named.size());
 }
 
 Offer Placement::open(const DeviceOptions& options) {
   Device* device = devices_.emplace_back(hardware_.open(options)).get();
   if (!names_gpu(options)) return {device, device->memory()};
   const uint64_t free = device->memory() + returning_to_each_gpu();
-  const uint64_t usable = free - std::min(free, gpu_reserve);
-  const uint64_t cap = request_.vram.value_or(UINT64_MAX);
-  const uint64_t memory = std::min(usable, cap - std::min(cap, device->overhead()));
-  return {.device = device, .memory = memory, .is_gpu = true, .capped = memory < usable};
+  const uint64_t usable = less(free, gpu_reserve);
+  const uint64_t memory =
+      std::min(usable, less(request_.vram.value_or(UINT64_MAX), device->overhead()));
+  Offer offer{.device = device, .memory = memory, .is_gpu = true, .capped = memory < usable};
+  if (is_shared_gpu(offer) && request_.ram) {
+    const uint64_t set_aside = ram_set_aside(true), allowed = less(*request_.ram, set_aside);
+    if (allowed < memory)
+      offer = {.device = device,
+               .memory = allowed,
+               .is_gpu = true,
+               .cap = *request_.ram,
+               .set_aside = set_aside};
+  }
+  return offer;
 }
 
-Offer Placement::open(const char* name, int card) {
+Offer Placement::open(const std::string& name, int card) {
   DeviceOptions options = request_.devices[0];
   options.name = name;
   options.card = card;
@@ -88,20 +121,31 @@ std::vector<Offer> Placement::open_named() {
   return offers;
 }
 
+uint64_t Placement::ram_to_come(bool has_gpu) const {
+  return ram_reserve + request_.ram_promised + (has_gpu ? gpu_libraries : 0);
+}
+
+uint64_t Placement::ram_set_aside(bool has_gpu) const {
+  return less(hardware_.resident_memory(), request_.ram_returning) + ram_to_come(has_gpu);
+}
+
 std::vector<Offer> Placement::with_main_memory(std::vector<Offer> offers) const {
-  const auto less = [](uint64_t from, uint64_t bytes) { return from - std::min(from, bytes); };
   const bool has_gpu = std::ranges::any_of(offers, &Offer::is_gpu);
-  const uint64_t to_come = ram_reserve + request_.ram_promised + (has_gpu ? gpu_libraries : 0);
-  const uint64_t set_aside = less(hardware_.resident_memory(), request_.ram_returning) + to_come;
+  const uint64_t on_gpus = divide_shared_memory(offers);
+  const uint64_t set_aside = ram_set_aside(has_gpu) + on_gpus;
   const uint64_t returning = std::min(request_.ram_returning, hardware_.private_memory());
-  const uint64_t available = less(hardware_.available_memory() + returning, to_come);
+  const uint64_t available =
+      less(hardware_.available_memory() + returning, ram_to_come(has_gpu) + on_gpus);
   const uint64_t sharers = std::ranges::count(offers, false, &Offer::is_gpu);
   for (Offer& offer : offers) {
     if (offer.is_gpu) continue;
     offer.capped = request_.ram && *request_.ram / sharers < offer.memory;
     // The desktop keeps a tenth of the machine, unless --ram has said what it keeps.
     offer.spare = less(available / sharers, offer.capped ? 0 : offer.memory / 10);
-    if (!offer.capped) continue;
+    if (!offer.capped) {
+      offer.memory = less(offer.memory, on_gpus / sharers);
+      continue;
+    }
     offer.cap = *request_.ram / sharers;
     offer.set_aside = set_aside / sharers;
     offer.set_aside_grows = request_.ram_promised > 0;
@@ -110,13 +154,17 @@ std::vector<Offer> Placement::with_main_memory(std::vector<Offer> offers) const 
   return offers;
 }
 
+int Placement::count_gpus() const {
+  return hardware_.count_gpus(back_end_, is_automatic() ? Rasterizers::Refuse : Rasterizers::Allow);
+}
+
 std::vector<Offer> Placement::open_gpus(size_t most, Progress& progress) {
   std::vector<Offer> gpus;
   std::vector<std::string> troubles;
-  const int cards = hardware_.count_gpus();
+  const int cards = count_gpus();
   for (int card = 0; card < cards && gpus.size() < most; ++card) {
     try {
-      gpus.push_back(open("cuda", card));
+      gpus.push_back(open(back_end_, card));
     } catch (const Error& error) {
       troubles.emplace_back(error.what());
     }
@@ -128,25 +176,36 @@ std::vector<Offer> Placement::open_gpus(size_t most, Progress& progress) {
 
 std::vector<Offer> Placement::open_as_needed(const Manifest& manifest, const EngineOptions& options,
                                              Progress& progress) {
-  if (is_automatic() && !hardware_.auto_tries_gpus()) return {open("cpu")};
   std::vector<Offer> offers;
-  try {
-    // Starting a card takes time and some of its memory, so the others are left alone if they can.
+  // Starting a card takes time and some of its memory, so the others are left alone if they can.
+  const auto open_first = [&](const std::string& back_end) {
+    back_end_ = back_end;
     Progress silent;
     offers = open_gpus(1, silent);
-  } catch (const Error& error) {
-    if (!is_automatic()) throw;
-    progress.note(fmt::format("using the CPU: {}", error.what()));
+  };
+  if (!is_automatic()) {
+    open_first(request_.devices[0].name);
+  } else if (!try_back_ends(hardware_.automatic_back_ends(), progress, open_first)) {
     return {open("cpu")};
   }
   const Offer first = offers[0];
   const uint64_t needed = bytes_to_hold(manifest, first, options);
   if (needed <= first.memory) return offers;
   reason_ = fmt::format("it needs {} and {} {}", format_bytes(needed),
-                        first.capped ? "--vram allows" : "the first GPU can spare",
+                        first.capped    ? "--vram allows"
+                        : first.cap > 0 ? "--ram allows"
+                                        : "the first GPU can spare",
                         format_bytes(first.memory));
 
+  const bool is_shared = is_shared_gpu(first);
   devices_.clear();
+  if (is_automatic() && is_shared && !manifest.mixtures.empty()) {
+    // If experts must stay on the disk, memory is better spent on a cache of the most used ones,
+    // which only the CPU has, than on a few whole layers.
+    offers = {open("cpu")};
+    if (needed > with_main_memory(offers)[0].available()) return offers;
+    devices_.clear();
+  }
   offers = open_gpus(SIZE_MAX, progress);
   // The CPU goes first: an embedding costs it nothing, and the logits are best left to a GPU.
   if (is_automatic()) offers.insert(offers.begin(), open("cpu"));

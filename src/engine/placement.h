@@ -25,8 +25,8 @@ struct DeviceRequest {
 
 /// The machine's devices, for which a test can put its own.
 struct Hardware {
-  std::function<bool()> auto_tries_gpus = hearth::auto_tries_gpus;
-  std::function<int()> count_gpus = hearth::count_gpus;
+  std::function<std::vector<std::string>()> automatic_back_ends = hearth::automatic_back_ends;
+  std::function<int(std::string_view, Rasterizers)> count_gpus = hearth::count_gpus;
   std::function<std::unique_ptr<Device>(const DeviceOptions&)> open = [](const auto& options) {
     return open_device(options);
   };
@@ -60,10 +60,14 @@ class Placement {
   /// It is taken to be spread evenly over the cards that may be used.
   uint64_t returning_to_each_gpu() const;
   Offer open(const DeviceOptions& options);
-  Offer open(const char* name, int card = 0);
+  Offer open(const std::string& name, int card = 0);
   std::vector<Offer> open_named();
+  /// What the rest of the program has yet to take of main memory, and that with what it has.
+  uint64_t ram_to_come(bool has_gpu) const;
+  uint64_t ram_set_aside(bool has_gpu) const;
   /// Comes once all devices are open, since each takes some main memory of its own.
   std::vector<Offer> with_main_memory(std::vector<Offer> offers) const;
+  int count_gpus() const;
   /// The first `most` that can serve. Throws if none can.
   std::vector<Offer> open_gpus(size_t most, Progress& progress);
   std::vector<Offer> open_as_needed(const Manifest& manifest, const EngineOptions& options,
@@ -71,6 +75,7 @@ class Placement {
 
   DeviceRequest request_;
   Hardware hardware_;
+  std::string back_end_;  // whose cards are taken as they are needed
   std::vector<std::unique_ptr<Device>> devices_;
   std::string reason_;
 };

@@ -367,6 +367,8 @@ class Planner {
       found.push_back(offers_.size() == 1 ? fmt::format("--ram {}MiB", (needed >> 20) + 3)
                                           : "a larger --ram");
     }
+    if (!any(/*gpu=*/false, /*capped=*/true) && offers_.back().cap > 0)
+      found.emplace_back("a larger --ram");  // for a GPU that shares main memory
     if (any(/*gpu=*/true, false) && (use_ == Use::Every || !any(/*gpu=*/false, false)))
       found.emplace_back("--device auto");
     if (tiers::stored_experts(manifest_, {0, manifest_.layers}).size() < manifest_.mixtures.size())

@@ -233,9 +233,10 @@ TEST_F(Commands, ACachedModelIsListedRunAndRemovedOffline) {
 
 TEST_F(Commands, WithoutAGpuAutoSaysWhyAndCudaStops) {
   const ScopedEnv no_gpu("CUDA_VISIBLE_DEVICES", "-1");
+  const ScopedEnv no_driver("VK_DRIVER_FILES", path("none.json"));
   const ScopedEnv any_kernels("HEARTH_ISA", std::nullopt);
-  const bool has_back_end =
-      fs::exists(fs::path(HEARTH_PROGRAM).parent_path() / "libhearth-cuda.so");
+  const fs::path build = fs::path(HEARTH_PROGRAM).parent_path();
+  const bool has_back_end = fs::exists(build / "libhearth-cuda.so");
   const std::string cause = has_back_end ? "NVIDIA driver" : "no cuda back end";
   expect_failure(hearth({"run", model, "hi", "-n", "1", "--device", "cuda"}), {cause});
   for (const std::string devices : {"cuda", "cuda:1", "cpu,cuda"})  // before any download
@@ -244,7 +245,9 @@ TEST_F(Commands, WithoutAGpuAutoSaysWhyAndCudaStops) {
   const Outcome automatic = hearth({"run", model, "hi", "-n", "1"});
   EXPECT_EQ(automatic.status, 0);
   EXPECT_THAT(automatic.err, testing::HasSubstr("on cpu"));
-  EXPECT_EQ(automatic.err.starts_with("using the CPU: "), has_back_end) << automatic.err;
+  EXPECT_EQ(automatic.err.starts_with("using the CPU: "),
+            has_back_end || fs::exists(build / "libhearth-vulkan.so"))
+      << automatic.err;
 }
 
 }  // namespace

@@ -23,11 +23,13 @@ class PlacingACache : public testing::Test {
       device->pretended_memory = cards.at(where.card) * mebi + Placement::gpu_reserve;
       device->pretended_step_rows = 4096;
       device->pretended_overhead = 300 * mebi;
+      device->pretends_to_share_memory = shares_memory;
       if (!is_flexible) device->pretended_flexible_memory = nullptr;
       return device;
     };
     return placement.emplace(
-        request, Hardware{[] { return true; }, [this] { return int(cards.size()); }, open,
+        request, Hardware{[] { return std::vector<std::string>{"cuda"}; },
+                          [this](auto...) { return int(cards.size()); }, open,
                           [this] { return available * mebi; }, [] { return 100 * mebi; }});
   }
 
@@ -52,6 +54,7 @@ class PlacingACache : public testing::Test {
   std::vector<uint64_t> cards{4000};  // what each can spare, in MiB
   uint64_t available = 30'000;
   bool is_flexible = true;
+  bool shares_memory = false;
   std::optional<Placement> placement;
 };
 
@@ -138,6 +141,37 @@ TEST_F(PlacingACache, SplitsLayersIfItCannotHaveOneOrACpuIsNamed) {
   is_flexible = true;
   request.devices = {{"cpu"}, {"cuda"}};
   EXPECT_THAT(planned().description(), testing::StartsWith("cpu for layers 0-"));
+}
+
+TEST_F(PlacingACache, CountsSharedMemoryOnceAndHasNoCacheInIt) {
+  shares_memory = true;
+  const Plan plan = planned();
+  ASSERT_EQ(plan.shares.size(), 2);
+  EXPECT_FALSE(plan.shares[0].has_a_cache() || plan.shares[1].has_a_cache());
+  EXPECT_EQ(plan.shares[0].offer.memory + plan.shares[1].offer.memory, 32'000 * mebi);
+
+  request.ram = 14'000 * mebi;
+  const Plan capped = planned();
+  ASSERT_EQ(capped.shares.size(), 2);
+  EXPECT_EQ(capped.shares[0].offer.memory + capped.shares[1].offer.memory,
+            13'900 * mebi - Placement::ram_reserve - Placement::gpu_libraries);
+}
+
+TEST_F(PlacingACache, LeavesSharedMemoryToTheCpusCacheIfExpertsMustStayOnTheDisk) {
+  shares_memory = true;
+  available = 8000;
+  const Plan plan = planned();
+  EXPECT_EQ(plan.description(), "cpu");
+  EXPECT_TRUE(plan.shares[0].expert_room);
+}
+
+TEST_F(PlacingACache, HoldsAGpuInSharedMemoryToRam) {
+  shares_memory = true;
+  cards = {20'000};
+  request = {.devices = {{"cuda"}}, .any_cards = true};
+  EXPECT_EQ(planned().description(), "cuda");
+  request.ram = 3000 * mebi;
+  EXPECT_ERROR(planned(), "a larger --ram");
 }
 
 TEST_F(PlacingACache, RefusesTooSmallAGpuWithWhatItNeeds) {

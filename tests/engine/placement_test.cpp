@@ -30,7 +30,11 @@ class Placing : public testing::Test, Progress {
   }
 
   Placement placement_of(const std::vector<DeviceOptions>& devices, bool any_cards = false) {
-    const auto count = [this] {
+    const auto count = [this](std::string_view back_end, Rasterizers rasterizers) {
+      if (back_end == "vulkan") {
+        if (has_only_a_rasterizer && rasterizers == Rasterizers::Refuse) fail("a rasterizer");
+        return 1;
+      }
       if (cards.empty()) fail("no driver");
       return static_cast<int>(cards.size());
     };
@@ -46,7 +50,7 @@ class Placing : public testing::Test, Progress {
       device->pretended_description = fmt::format("gpu{}", options.card);
       return device;
     };
-    return Placement({devices, any_cards, vram}, {[] { return true; }, count, open});
+    return Placement({devices, any_cards, vram}, {[this] { return back_ends; }, count, open});
   }
 
   std::string placed(const std::vector<DeviceOptions>& devices, int context = 4096,
@@ -67,6 +71,8 @@ class Placing : public testing::Test, Progress {
   Model model = narrow_model(std::vector(10, paged_layer));
   std::vector<uint64_t> cards;  // what each can spare, in MiB
   uint64_t main_memory = 4000;
+  std::vector<std::string> back_ends{"cuda"};
+  bool has_only_a_rasterizer = false;
   std::optional<uint64_t> vram;
 
   EngineOptions chosen;
@@ -82,6 +88,21 @@ TEST_F(Placing, TakesOnlyTheFirstGpuIfAllFits) {
   EXPECT_EQ(last_card_opened, 0);
   EXPECT_THAT(reason, IsEmpty());
   EXPECT_THAT(notes, IsEmpty());
+}
+
+TEST_F(Placing, PrefersCudaThenARealVulkanGpuThenTheCpu) {
+  back_ends = {"cuda", "vulkan"};
+  cards = {5000};
+  EXPECT_EQ(automatic(), "gpu0");
+  cards = {broken};
+  EXPECT_EQ(automatic(), "vulkan");
+  cards = {};
+  EXPECT_EQ(automatic(), "vulkan");
+  has_only_a_rasterizer = true;
+  EXPECT_EQ(automatic(), "cpu");
+  EXPECT_EQ(placed({{"vulkan"}}, 4096, true), "vulkan");
+  EXPECT_THAT(notes, testing::ElementsAre("not using CUDA: a bad card", "not using CUDA: no driver",
+                                          "using the CPU: no driver; and a rasterizer"));
 }
 
 TEST_F(Placing, FillsAllGpusEvenlyBeforeItTakesTheCpu) {

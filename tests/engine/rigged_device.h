@@ -21,6 +21,7 @@ class RiggedDevice final : public Device {
   std::optional<int> pretended_step_rows;
   std::optional<FlexibleMemory*> pretended_flexible_memory;
   uint64_t pretended_overhead = 0;
+  bool pretends_to_share_memory = false;
   /// Sees each operation before it is queued or recorded. It may throw, block or queue other work.
   std::function<void(const Operation&)> before_run;
   /// Of the last operation that attended.
@@ -34,6 +35,7 @@ class RiggedDevice final : public Device {
     return pretended_description.value_or(inner_->description());
   }
   uint64_t memory() const override { return pretended_memory.value_or(inner_->memory()); }
+  bool shares_main_memory() const override { return pretends_to_share_memory; }
   uint64_t overhead() const override { return pretended_overhead; }
   int best_step_rows() const override {
     return pretended_step_rows.value_or(inner_->best_step_rows());

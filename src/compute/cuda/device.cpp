@@ -9,12 +9,12 @@
 #include "compute/cuda/flexible.h"
 #include "compute/cuda/grids.h"
 #include "compute/cuda/loader.h"
-#include "compute/cuda/module.h"
 #include "compute/cuda/transfers.h"
 
 namespace hearth::cuda {
 namespace {
 
+constexpr const char* module_name = "libhearth-cuda.so";
 constexpr int max_loading_threads = 16;
 
 struct GraphRecording final : Recording {
@@ -249,7 +249,8 @@ extern "C" [[gnu::visibility("default")]] hearth::Device* hearth_open_cuda(
   return new hearth::cuda::CudaDevice(options);
 }
 
-extern "C" [[gnu::visibility("default")]] int hearth_count_cuda(const char* version) {
+extern "C" [[gnu::visibility("default")]] int hearth_count_cuda(const char* version,
+                                                                hearth::Rasterizers /*none*/) {
   hearth::require_same_build(hearth::cuda::module_name, version);
   return hearth::cuda::count_cards();
 }

@@ -3,11 +3,11 @@
 #include "compute/gpu_module.h"
 #include "compute/vulkan/kernels/weights/weights.h"
 #include "compute/vulkan/loader.h"
-#include "compute/vulkan/module.h"
 
 namespace hearth::vulkan {
 namespace {
 
+constexpr const char* module_name = "libhearth-vulkan.so";
 constexpr int max_loading_threads = 16;
 
 class VulkanDevice final : public Device {
@@ -21,6 +21,7 @@ class VulkanDevice final : public Device {
 
   std::string description() const override { return context_.gpu.description(); }
   uint64_t memory() const override { return free_bytes_; }
+  bool shares_main_memory() const override { return context_.gpu.card.shares_main_memory(); }
   // The stages of copies, part-filled blocks of small buffers, and the driver's code and tables.
   uint64_t overhead() const override { return 192 << 20; }
   bool rounds_weights() const override { return context_.precision == Precision::Fast; }
@@ -86,4 +87,15 @@ extern "C" [[gnu::visibility("default")]] hearth::Device* hearth_open_vulkan(
     const char* version, const hearth::DeviceOptions& options) {
   hearth::require_same_build(hearth::vulkan::module_name, version);
   return new hearth::vulkan::VulkanDevice(options);
+}
+
+/// Only discrete cards share a model: any other would hold them back.
+extern "C" [[gnu::visibility("default")]] int hearth_count_vulkan(const char* version,
+                                                                  hearth::Rasterizers rasterizers) {
+  using hearth::vulkan::Card;
+  hearth::require_same_build(hearth::vulkan::module_name, version);
+  const std::vector<Card>& cards = hearth::vulkan::all_cards();
+  if (cards[0].is_software() && rasterizers == hearth::Rasterizers::Refuse)
+    hearth::fail("Vulkan finds no GPU, only a software rasterizer");
+  return std::max<int>(1, std::ranges::count(cards, false, &Card::shares_main_memory));
 }

@@ -209,7 +209,7 @@ class Forecaster::Work {
     Hardware hardware = hardware_;
     hardware.open = [this](const DeviceOptions& options) {
       std::unique_ptr<Device> device = hardware_.open(options);
-      has_opened_gpu_ |= options.name == "cuda";
+      has_opened_gpu_ |= names_gpu(options);
       return device;
     };
     return Placement(std::move(request), std::move(hardware));
@@ -226,6 +226,7 @@ class Forecaster::Work {
       }
       ram += Placement::gpu_libraries;
       const uint64_t vram = part.share.gpu_cache ? offer.memory : part.bytes.total();
+      if (offer.device->shares_main_memory()) ram += vram;
       if (vram + Placement::gpu_reserve > offer.device->memory()) return false;
       if (offer.capped && vram + held.gpu_bytes > offer.memory) return false;
     }

@@ -4,11 +4,9 @@
 
 #include "base/machine.h"
 #include "base/system.h"
-#include "base/version.h"
 #include "compute/gpu_module.h"
 #include "formats/half.h"
 #include "train/backend/cpu/backend.h"
-#include "train/backend/cuda/module.h"
 #include "train/backend/reference.h"
 
 namespace hearth::train {
@@ -26,11 +24,6 @@ std::vector<Stored> read_as(Backend& backend, const Matrix& from) {
   std::vector<Stored> stored(from.size());
   backend.read(from.address, std::as_writable_bytes(std::span(stored)));
   return stored;
-}
-
-std::unique_ptr<Backend> open_gpu(const DeviceOptions& options) {
-  auto* open = gpu_module_entry<GpuEntry>(gpu_module_name, gpu_entry_name, "cannot train on a GPU");
-  return std::unique_ptr<Backend>(open(std::string(version()).c_str(), options));
 }
 
 }  // namespace
@@ -61,22 +54,7 @@ std::vector<double> download_doubles(Backend& backend, const Matrix& from) {
 
 std::unique_ptr<Backend> open_backend(const DeviceOptions& options, Progress& progress) {
   if (options.name == "reference") return make_reference_backend();
-  if (options.name == "cuda") return open_gpu(options);
-  if (options.name == "vulkan") {
-    auto* open = gpu_module_entry<GpuEntry>("libhearth-vulkan-train.so",
-                                            "hearth_open_vulkan_training", "cannot train on a GPU");
-    return std::unique_ptr<Backend>(open(std::string(version()).c_str(), options));
-  }
-  if (options.name != "auto" && options.name != "cpu") {
-    fail("this build of Hearth has no {} back end; use --device cpu", options.name);
-  }
-  if (options.name == "auto" && auto_tries_gpus()) {
-    try {
-      return open_gpu(options);
-    } catch (const Error& error) {
-      progress.note(fmt::format("using the CPU: {}", error.what()));
-    }
-  }
+  if (auto gpu = open_on_gpu<Backend>(GpuJob::Training, options, progress)) return gpu;
   return make_cpu_backend(environment("HEARTH_ISA"), options.precision,
                           options.threads > 0 ? options.threads : usable_cores());
 }

@@ -31,8 +31,9 @@ class ServerForecast : public HubTest {
       };
       return device;
     };
-    return {.auto_tries_gpus = [this] { return gpu_free.has_value(); },
-            .count_gpus = [] { return 1; },
+    return {.automatic_back_ends =
+                [this] { return std::vector<std::string>(gpu_free ? 1 : 0, "cuda"); },
+            .count_gpus = [](auto...) { return 1; },
             .open = open,
             .available_memory = [this] { return available; },
             .resident_memory = [this] { return resident; },

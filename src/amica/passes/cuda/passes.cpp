@@ -1,8 +1,9 @@
+#include "amica/passes/passes.h"
+
 #include <algorithm>
 #include <bit>
 
 #include "amica/passes/cuda/kernels.h"
-#include "amica/passes/cuda/module.h"
 #include "base/arithmetic.h"
 #include "base/strings.h"
 #include "compute/cuda/cards.h"
@@ -117,7 +118,7 @@ extern "C" [[gnu::visibility("default")]] hearth::amica::Passes* hearth_open_cud
     const char* version, const hearth::amica::Layout& layout,
     const hearth::DeviceOptions& options) {
   using namespace hearth;
-  hearth::require_same_build(amica::gpu_module_name, version);
+  hearth::require_same_build("libhearth-cuda-amica.so", version);
   if (options.precision == Precision::Full)
     return new amica::gpu::GpuPasses<double>(layout, options.card);
   return new amica::gpu::GpuPasses<float>(layout, options.card);

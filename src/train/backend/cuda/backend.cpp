@@ -1,6 +1,7 @@
+#include "train/backend/backend.h"
+
 #include "compute/cuda/cards.h"
 #include "train/backend/cuda/kernels.h"
-#include "train/backend/cuda/module.h"
 #include "train/backend/cuda/peaks.h"
 
 namespace hearth::train::gpu {
@@ -90,6 +91,6 @@ class GpuBackend final : public Backend {
 
 extern "C" [[gnu::visibility("default")]] hearth::train::Backend* hearth_open_cuda_training(
     const char* version, const hearth::DeviceOptions& options) {
-  hearth::require_same_build(hearth::train::gpu_module_name, version);
+  hearth::require_same_build("libhearth-cuda-train.so", version);
   return new hearth::train::gpu::GpuBackend(options);
 }
