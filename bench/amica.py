@@ -34,7 +34,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--data", type=Path, help="float32, the channel changing fastest")
     add("--channels", type=int, required=True)
     add("--samples", type=int, default=1_000_000)
-    add("--device", default="cpu")
+    add("--device", default="cpu", help="cpu, cuda, or vulkan, which has only float32")
     add("--threads", type=int, nargs="+", default=[os.cpu_count()])
     add("--iterations", type=int, default=100, help="Hearth's; the peers take a fifth as many")
     add("--repeats", type=int, default=3)
@@ -107,12 +107,13 @@ def report(name: str, run: Callable[[int], None], iterations: int, repeats: int)
 def main() -> None:
     given = parse_arguments()
     fewer = max(given.iterations // 5, 1)
+    precisions = ["float32"] if given.device.startswith("vulkan") else ["float64", "float32"]
     with tempfile.TemporaryDirectory() as folder:
         data = given.data or Path(folder, "noise.fdt")
         if not given.data:
             write_noise(data, given.channels, given.samples)
         for threads in given.threads:
-            for precision in ("float64", "float32"):
+            for precision in precisions:
                 command = [
                     given.hearth,
                     "amica",

@@ -1,5 +1,6 @@
 #include "cli/amica.h"
 
+#include "amica/passes/vulkan/module.h"
 #include "amica/results/drop_in.h"
 #include "amica/results/keywords.h"
 #include "amica/results/study.h"
@@ -69,11 +70,13 @@ class Amica final : public Command {
     arguments.flag("--json", json_, "Print one JSON object");
     arguments.parsed(
         "--device", "NAME", [this](const std::string& name) { device_.name = name; },
-        "Where to compute: cpu, cuda, cuda:N, or auto, which goes by the problem's size (default: "
-        "auto)");
+        "Where to compute: cpu, cuda, vulkan, cuda:N, vulkan:N, or auto, which goes by the "
+        "problem's "
+        "size (default: auto)");
     declare_threads(arguments, device_.threads);
     arguments.choice("--precision", precision_, {"float64", "float32", "full", "fast"},
-                     "Of the arithmetic on samples; full is float64, and fast is float32");
+                     "Of the arithmetic on samples; full is float64, and fast is float32 "
+                     "(default: float64, but float32 with --device vulkan)");
     arguments.footer(
         "Ctrl-C saves the fit. A study that is run again skips what is finished.\n\n"
         "Examples:\n"
@@ -83,7 +86,7 @@ class Amica final : public Command {
   }
 
   void run() override {
-    device_.precision = precision_ == "float64" || precision_ == "full" ? "full" : "fast";
+    settle_precision();
     const fs::path first = inputs_.front();
     const bool is_study = inputs_.size() > 1 || fs::is_directory(first);
     if (!is_study && (first.extension() == ".param" || (!out_ && !amica::is_recording(first))))
@@ -105,6 +108,17 @@ class Amica final : public Command {
   }
 
  private:
+  /// A refusal comes here, before a recording is read or earlier results are moved.
+  void settle_precision() {
+    device_.precision = precision_ == "float32" || precision_ == "fast" ? "fast" : "full";
+    if (device_.options().name != "vulkan") return;
+    if (precision_.empty()) {
+      device_.precision = "fast";
+      report("Vulkan has no float64, so this fit is in float32");
+    }
+    amica::require_float32_for_vulkan(device_.options().precision);
+  }
+
   void follow_parameter_file(const fs::path& path) const {
     if (out_ || !channels_.empty() || !excluded_.empty() || highpass_ || rate_ || models_ ||
         components_ || max_iter_ || seed_ || rejects_ || !changes_.empty() || resumes_) {
@@ -169,7 +183,7 @@ class Amica final : public Command {
   std::optional<std::string> out_;
   std::optional<double> highpass_, rate_;
   std::optional<int64_t> models_, components_, max_iter_, seed_;
-  std::string precision_ = "float64";
+  std::string precision_;  // empty unless it is asked for
   DeviceArguments device_;
   bool rejects_ = false, resumes_ = false, json_ = false;
 };

@@ -83,6 +83,25 @@ TEST_F(AmicaCommand, UnmixesARecordingInBothPrecisions) {
   }
 }
 
+TEST_F(AmicaCommand, RefusesFloat64OnVulkanBeforeItWritesAnything) {
+  for (const std::string precision : {"float64", "full"}) {
+    expect_failure(hearth({"amica", recording, "--out", path("out"), "--device", "vulkan",
+                           "--precision", precision}),
+                   {"float64 on Vulkan", "--precision fast", "--device cpu"});
+    EXPECT_FALSE(has("out"));
+  }
+}
+
+TEST_F(AmicaCommand, TakesFloat32UnaskedOnlyOnVulkanAndSaysSo) {
+  const auto on = [&](const std::string& device) {
+    return hearth(
+               {"amica", recording, "--out", path(device), "--device", device, "--max-iter", "2"})
+        .err;
+  };
+  EXPECT_THAT(on("vulkan"), HasSubstr("this fit is in float32"));  // even if it then finds no GPU
+  EXPECT_THAT(on("auto"), testing::ContainsRegex("fitting on .*float64"));
+}
+
 TEST_F(AmicaCommand, SavesOnCtrlCAndGoesOnAsIfUnbroken) {
   const auto up_to = [&](const std::string& out, int iterations) {
     return amica(out, {"--max-iter", std::to_string(iterations), "--resume", "--reject", "--models",

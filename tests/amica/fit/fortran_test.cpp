@@ -53,7 +53,7 @@ class Fortran : public testing::Test {
   }
 
   Fitted fit(const Settings& settings, const Decomposition& from = start(),
-             Precision precision = Precision::Full) const {
+             Precision precision = tested_precisions().front()) const {
     return fitted(InMemory(recording), settings, from, precision);
   }
 
@@ -61,6 +61,7 @@ class Fortran : public testing::Test {
 };
 
 TEST_F(Fortran, MatchesEveryElementOfShortRuns) {
+  if (!tests_float64()) GTEST_SKIP() << "the device has no float64";
   expect_elements("step1", fit({.max_iter = 1}), 4e-14, 1e-12, 2e-11, 5e-8);
   expect_elements("newton3", fit({.max_iter = 3, .newt_start = 2}), 8e-10, 6e-9, 3e-7, 1e-6);
   expect_elements("pca20_newton3",
@@ -71,15 +72,34 @@ TEST_F(Fortran, MatchesEveryElementOfShortRuns) {
                   3e-10, 2e-7, 2e-7, 5e-5);
 }
 
+// A sample near a term's centre sways mu, so after the first step float32 keeps few digits. The
+// limits there are about 10 times what the CPU differs by.
+TEST_F(Fortran, FollowsShortRunsInFloat32) {
+  const auto expect_run = [&](const std::string& run, const Settings& settings, const char* from,
+                              double likelihood, double unmixing) {
+    const Fitted found = fit(settings, start(from), Precision::Fast);
+    EXPECT_LE(distance(found.log_likelihoods, run + "/LL"), likelihood) << run;
+    EXPECT_LE(distance(found.unmixing, run + "/W"), unmixing) << run;
+  };
+  expect_run("step1", {.max_iter = 1}, "init_1model", 1e-6, 1e-6);
+  expect_run("newton3", {.max_iter = 3, .newt_start = 2}, "init_1model", 2e-5, 1e-4);
+  expect_run("pca20_newton3", {.max_iter = 3, .pcakeep = 20, .newt_start = 2}, "init_pca20", 1e-6,
+             2e-5);
+  expect_run("models2_newton3", {.num_models = 2, .max_iter = 3, .newt_start = 2}, "init_2models",
+             3e-5, 7e-4);
+}
+
 TEST_F(Fortran, MatchesTheLikelihoodOfTheOtherFamilies) {
   for (const auto& [type, expected] : {std::pair{2, -3.464955673889},
                                        {3, -3.467947814609},
                                        {1, -3.475947034103},
                                        {4, -3.513161335858}}) {
-    EXPECT_NEAR(fit({.pdftype = type, .max_iter = 3, .newt_start = 2, .fix_init = true}, {})
-                    .log_likelihoods[2],
-                expected, 1e-11)
-        << type;
+    const Settings settings{.pdftype = type, .max_iter = 3, .newt_start = 2, .fix_init = true};
+    for (const Precision precision : tested_precisions()) {
+      EXPECT_NEAR(fit(settings, {}, precision).log_likelihoods[2], expected,
+                  precision == Precision::Full ? 1e-11 : 1e-6)
+          << type;
+    }
   }
 }
 
@@ -130,7 +150,7 @@ TEST_F(Fortran, HasTheSameRatesGivenItsLikelihoods) {
 }
 
 TEST_F(Fortran, IsMatchedAfter2000IterationsInBothPrecisions) {
-  for (const Precision precision : {Precision::Full, Precision::Fast}) {
+  for (const Precision precision : tested_precisions()) {
     const Fitted found = fit({}, start(), precision);
     const VectorXd cosines = matched_cosines(matrix_in(found.unmixing, 32),
                                              matrix_in(numbers("reference/full2000/W"), 32));
@@ -145,6 +165,7 @@ TEST_F(Fortran, IsMatchedAfter2000IterationsInBothPrecisions) {
 }
 
 TEST_F(Fortran, FindsTheRankThatItMissesAndIgnoresTheUnit) {
+  if (!tests_float64()) GTEST_SKIP() << "the device has no float64";
   const MatrixXd referenced =
       (recording.cast<float>().rowwise() - recording.cast<float>().colwise().mean()).cast<double>();
   EXPECT_EQ(fitted(InMemory(referenced), {.max_iter = 1}).components, 31);
@@ -155,7 +176,7 @@ TEST_F(Fortran, FindsTheRankThatItMissesAndIgnoresTheUnit) {
 TEST_F(Fortran, StaysFiniteWhereItDoesNot) {
   MatrixXd with_tail = MatrixXd::Zero(32, recording.cols() + 600);
   with_tail.leftCols(recording.cols()) = recording;
-  for (const Precision precision : {Precision::Full, Precision::Fast}) {
+  for (const Precision precision : tested_precisions()) {
     const Fitted found = fitted(InMemory(with_tail), {.max_iter = 150}, start(), precision);
     EXPECT_GT(found.log_likelihoods.back(), -3.41);
     EXPECT_THAT(found.notes, testing::HasSubstr("only repeat the one before"));

@@ -36,8 +36,18 @@ struct Notes final : Progress {
 };
 
 /// That which HEARTH_TEST_DEVICE names, or the CPU.
-inline DeviceOptions tested_device(Precision precision = Precision::Full) {
+inline DeviceOptions tested_device(Precision precision) {
   return {environment("HEARTH_TEST_DEVICE").value_or("cpu"), precision, 2};
+}
+
+inline bool tests_float64() {
+  return tested_device(Precision::Full).name != "vulkan";
+}
+
+/// Those that the device has, the finest first.
+inline std::vector<Precision> tested_precisions() {
+  if (!tests_float64()) return {Precision::Fast};
+  return {Precision::Full, Precision::Fast};
 }
 
 struct Fitted : Decomposition {
@@ -47,7 +57,8 @@ struct Fitted : Decomposition {
 };
 
 inline Fitted fitted(const SampleSource& source, const Settings& settings,
-                     const Decomposition& start = {}, Precision precision = Precision::Full) {
+                     const Decomposition& start = {},
+                     Precision precision = tested_precisions().front()) {
   Notes notes;
   Fit fit(source, settings, start, tested_device(precision), notes);
   std::vector<Iteration> iterations;

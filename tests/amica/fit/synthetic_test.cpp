@@ -45,7 +45,7 @@ class Synthetic : public testing::Test {
 };
 
 TEST_F(Synthetic, SourcesAreRecoveredInBothPrecisions) {
-  for (const Precision precision : {Precision::Full, Precision::Fast})
+  for (const Precision precision : tested_precisions())
     EXPECT_GT(recovery(fitted(source, {.max_iter = 300}, {}, precision), mixing), 0.998);
 }
 
@@ -105,7 +105,7 @@ TEST_F(Synthetic, TwoModelsFindTheirHalvesAndShareWhatIsCommon) {
 }
 
 TEST_F(Synthetic, AResumedFitEqualsAnUnbrokenOne) {
-  for (const Precision precision : {Precision::Full, Precision::Fast}) {
+  for (const Precision precision : tested_precisions()) {
     Settings settings{.num_models = 2, .max_iter = 110, .do_reject = true, .rejint = 40};
     const Fitted whole = fitted(source, settings, {}, precision);
     Decomposition part;
@@ -133,6 +133,7 @@ TEST(ManyComponents, GiveTheSameBitsOnAnyThreadsAndTheInverseOfA) {
 }
 
 TEST_F(Synthetic, ARestartFromWAloneGoesOnAtTheSameLikelihood) {
+  if (!tests_float64()) GTEST_SKIP() << "the device has no float64";
   const Fitted whole = fitted(source, {.max_iter = 21});
   Decomposition saved = fitted(source, {.max_iter = 20});
   saved.mixing.clear();
@@ -147,7 +148,7 @@ TEST_F(Synthetic, ADeadModelOrTermAndASampleOnACentreDoNoHarm) {
   start.gm = {1, 0};
   start.alpha[0] = 0;
   start.mu[4] = 1e4;
-  for (const Precision precision : {Precision::Full, Precision::Fast})
+  for (const Precision precision : tested_precisions())
     EXPECT_GT(
         recovery(fitted(source, {.num_models = 2, .max_iter = 300}, start, precision), mixing),
         0.99);
