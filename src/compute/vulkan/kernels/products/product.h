@@ -48,6 +48,10 @@ struct Product {
   std::vector<ProductOutput> outputs;
 };
 
+/// For up to max_decoding_rows tokens. The products run beside each other, so none reads what
+/// another writes. They take the operand's scratch.
+void multiply_decoding(Context& context, std::vector<Product> products, Precision precision);
+
 // These take more than max_decoding_rows tokens, and any scratch but the intermediate.
 
 void multiply_prompt(Context& context, const Product& product, Precision precision);

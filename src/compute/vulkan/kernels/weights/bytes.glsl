@@ -14,6 +14,7 @@ CONSTANT_VIEW(ConstantShorts, uint16_t, 2);
 CONSTANT_VIEW(ConstantWords, uint, 4);
 CONSTANT_VIEW(ConstantWords2, uvec2, 8);
 CONSTANT_VIEW(ConstantWords4, uvec4, 16);
+CONSTANT_VIEW(ConstantFloats4, vec4, 16);
 
 const uint each_byte = 0x01010101u;
 

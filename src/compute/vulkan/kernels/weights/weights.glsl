@@ -24,6 +24,23 @@ bool has_small_blocks(int type) {
   return (type >= Q4_0 && type <= Q8_0) || type == IQ4_NL || type == MXFP4;
 }
 
+uint block_bytes(int type) {
+  // clang-format off
+  switch (type) {
+    case Q8_0: return 34;     case Q4_0: return 18;    case Q4_1: return 20;   case Q5_0: return 22;
+    case Q5_1: return 24;     case IQ4_NL: return 18;  case MXFP4: return 17;  case Q2_K: return 84;
+    case Q3_K: return 110;    case Q4_K: return 144;   case Q5_K: return 176;  case Q6_K: return 210;
+    case IQ4_XS: return 136;  case IQ1_S: return 50;   case IQ1_M: return 56;  case IQ2_S: return 82;
+    case IQ2_XXS: return 66;  case IQ2_XS: return 74;  case IQ3_S: return 110; case IQ3_XXS: return 98;
+  }
+  // clang-format on
+  return type == F32 ? 4 : 2;
+}
+
+uint bytes_of_row(int type, uint width) {
+  return width / (is_float(type) ? 1 : has_small_blocks(type) ? 32 : 256) * block_bytes(type);
+}
+
 bool has_negative_codes(int type) {
   return type == Q8_0 || (type >= IQ2_XXS && type <= IQ4_XS && type != IQ1_S);
 }
@@ -63,36 +80,31 @@ PackedRun empty_run(uint unit, uint i) {
   return PackedRun(none, none, none, uvec4(0), unit % 4, i);
 }
 
-void fetch_small_block(int type, Address row, uint index, inout PackedRun run) {
+void fetch_small_block(int type, Address block, inout PackedRun run) {
   const bool has_min = type == Q4_1 || type == Q5_1, has_fifth = type == Q5_0 || type == Q5_1;
   const uint header = type == MXFP4 ? 1 : 2 + (has_min ? 2 : 0) + (has_fifth ? 4 : 0);
-  const Address block = row + index * (header + (type == Q8_0 ? 32 : 16));
   run.low = window_at(block + header, type == Q8_0 ? run.i % 2 : 0);
   run.words.x = type == MXFP4 ? byte_at(block, 0) : short_at(block, 0);
   if (has_min) run.words.y = short_at(block, 2);
   if (has_fifth) run.words.z = short_at(block, header - 4 + run.i % 2 * 2);
 }
 
-void fetch_k_block(int type, Address row, uint index, inout PackedRun run) {
+void fetch_k_block(int type, Address block, inout PackedRun run) {
   const uint part = run.part, i = run.i;
   if (type == Q2_K) {
-    const Address block = row + index * 84;
     run.low = window_at(block, 1 + part);
     run.words.x = ConstantWords(block).at[20];
     run.words.y = ConstantWords(block).at[part / 2 * 2 + i / 2];
   } else if (type == Q3_K) {
-    const Address block = row + index * 110;
     run.low = window_at(block, 2 + part);
     run.high = window_at(block, part % 2);
     run.scales = window_at(block, 6);
   } else if (type == Q6_K) {
-    const Address block = row + index * 210;
     run.low = window_at(block, part / 2 * 4 + part % 2 + i % 2 * 2);
     run.high = window_at(block, 8 + part);
     run.scales = window_at(block, 12);
     run.words.x = short_at(block, 208);
   } else {
-    const Address block = row + index * (type == Q4_K ? 144 : 176);
     run.scales = aligned_window_at(block, 0);
     run.low = aligned_window_at(block, (type == Q4_K ? 1 : 3) + 2 * part + i % 2);
     if (type == Q5_K) run.high = aligned_window_at(block, 1 + i % 2);
@@ -100,40 +112,32 @@ void fetch_k_block(int type, Address row, uint index, inout PackedRun run) {
 }
 
 /// Of a grid type, the words are the block's scale, the indices, and what else the run has.
-void fetch_iq_block(int type, Address row, uint index, inout PackedRun run) {
+void fetch_iq_block(int type, Address block, inout PackedRun run) {
   const uint number = 4 * run.part + run.i, group = 2 * run.part + run.i / 2, side = run.i % 2;
   if (type == IQ4_XS) {
-    const Address block = row + index * 136;
     run.words.xy = ConstantWords2(block).at[0];
     run.low.first =
         uvec4(ConstantWords2(block).at[1 + 2 * group], ConstantWords2(block).at[2 + 2 * group]);
   } else if (type == IQ1_S) {
-    const Address block = row + index * 50;
     run.words.xyz =
         uvec3(short_at(block, 0), short_at(block, 2 + 2 * number), short_at(block, 34 + 2 * group));
   } else if (type == IQ1_M) {
-    const Address block = row + index * 56;
     run.scales.first.xy = ConstantWords2(block).at[6];
     run.words.yz = uvec2(short_at(block, 2 * number), byte_at(block, 32 + number));
   } else if (type == IQ2_XXS) {
-    const Address block = row + index * 66;
     run.words.xyz = uvec3(short_at(block, 0), short_at(block, 2 + 8 * group + 2 * side),
                           word_at(block, 6 + 8 * group));
   } else if (type == IQ2_XS) {
-    const Address block = row + index * 74;
     run.words.xyz =
         uvec3(short_at(block, 0), word_at(block, 2 + 4 * number), byte_at(block, 66 + group));
   } else if (type == IQ2_S) {
-    const Address block = row + index * 82;
     run.words = uvec4(short_at(block, 0), short_at(block, 2 + 2 * number),
                       short_at(block, 34 + 2 * number), byte_at(block, 74 + group));
     run.high.first.x = byte_at(block, 66 + group);
   } else if (type == IQ3_XXS) {
-    const Address block = row + index * 98;
     run.words.xyz =
         uvec3(short_at(block, 0), word_at(block, 2 + 4 * number), word_at(block, 66 + 4 * group));
   } else {
-    const Address block = row + index * 110;
     run.words = uvec4(short_at(block, 0), word_at(block, 2 + 4 * number),
                       short_at(block, 74 + 2 * number), byte_at(block, 106 + run.part));
     run.high.first.x = byte_at(block, 66 + group);
@@ -145,39 +149,45 @@ void fetch_iq_block(int type, Address row, uint index, inout PackedRun run) {
 PackedRun fetch_unit_run(int type, Address row, uint unit, uint i) {
   PackedRun run = empty_run(unit, i);
   if (has_small_blocks(type)) {
-    fetch_small_block(type, row, 2 * unit + i / 2, run);
+    fetch_small_block(type, row + (2 * unit + i / 2) * block_bytes(type), run);
   } else if (type <= Q6_K) {
-    fetch_k_block(type, row, unit / 4, run);
+    fetch_k_block(type, row + unit / 4 * block_bytes(type), run);
   } else {
-    fetch_iq_block(type, row, unit / 4, run);
+    fetch_iq_block(type, row + unit / 4 * block_bytes(type), run);
   }
   return run;
 }
 
-/// Words `index` * 4 and on of a row of floats that has `bytes` in all, with zeros past its end.
-uvec4 fetch_float_words(Address row, uint index, uint bytes) {
-  if ((uint(row) & 15) == 0 && 16 * index + 16 <= bytes) return ConstantWords4(row).at[index];
-  uvec4 words = uvec4(0);
-  [[unroll]] for (uint i = 0; i < 8; ++i) {
-    const uint offset = 16 * index + 2 * i, item = short_at(row, min(offset, bytes - 2));
-    words[i / 2] |= (offset < bytes ? item : 0) << i % 2 * 16;
+/// With zeros past the row's end.
+PackedRun fetch_float_run(int type, Address row, uint number, uint width) {
+  const uint quarters = block_bytes(type), first = number * run_size;
+  uvec4 words[4] = uvec4[](uvec4(0), uvec4(0), uvec4(0), uvec4(0));
+  if ((uint(row) & 15) == 0 && first + run_size <= width) {
+    [[unroll]] for (uint i = 0; i < quarters; ++i)
+      words[i] = ConstantWords4(row).at[number * quarters + i];
+  } else {
+    [[unroll]] for (uint i = 0; i < run_size; ++i) {
+      const uint at = min(first + i, width - 1), kept = first + i < width ? ~0u : 0;
+      if (type == F32) {
+        words[i / 4][i % 4] = ConstantWords(row).at[at] & kept;
+      } else {
+        words[i / 8][i / 2 % 4] |= (short_at(row, 2 * at) & kept) << i % 2 * 16;
+      }
+    }
   }
-  return words;
+  PackedRun run = empty_run(0, 0);
+  run.low = Window(words[0], words[1], 0);
+  run.high = Window(words[2], words[3], 0);
+  return run;
 }
 
 /// Weights 16 `number` and on of a row of any type. The run must start within the row's `width`.
 PackedRun fetch_run(int type, Address row, int number, int width) {
   const uint n = uint(number);
-  if (has_alternating_runs(type)) return fetch_unit_run(type, row, n / 8 * 2 + n % 2, n % 8 / 2);
-  if (!is_float(type)) return fetch_unit_run(type, row, n / unit_runs, n % unit_runs);
-  const uint item_bytes = type == F32 ? 4 : 2, bytes = uint(width) * item_bytes;
-  PackedRun run = empty_run(0, 0);
-  run.low.first = fetch_float_words(row, n * item_bytes, bytes);
-  run.low.second = fetch_float_words(row, n * item_bytes + 1, bytes);
-  if (type != F32) return run;
-  run.high.first = fetch_float_words(row, n * item_bytes + 2, bytes);
-  run.high.second = fetch_float_words(row, n * item_bytes + 3, bytes);
-  return run;
+  if (is_float(type)) return fetch_float_run(type, row, n, uint(width));
+  const bool alternates = has_alternating_runs(type);
+  return fetch_unit_run(type, row, alternates ? n / 8 * 2 + n % 2 : n / unit_runs,
+                        alternates ? n % 8 / 2 : n % unit_runs);
 }
 
 uint iq4_word(Address grids, uint bytes, uint side) {
