@@ -1,6 +1,6 @@
 #include "cli/amica.h"
 
-#include "amica/passes/vulkan/module.h"
+#include "amica/passes/vulkan/precision.h"
 #include "amica/results/drop_in.h"
 #include "amica/results/keywords.h"
 #include "amica/results/study.h"

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "amica/passes/vulkan/jobs.h"
-#include "amica/passes/vulkan/module.h"
+#include "amica/passes/vulkan/precision.h"
 #include "base/arithmetic.h"
 #include "base/strings.h"
 #include "compute/gpu_module.h"
@@ -309,7 +309,7 @@ class VulkanPasses final : public Passes {
 extern "C" [[gnu::visibility("default")]] hearth::amica::Passes* hearth_open_vulkan_amica(
     const char* version, const hearth::amica::Layout& layout,
     const hearth::DeviceOptions& options) {
-  hearth::require_same_build(hearth::amica::vulkan_module_name, version);
+  hearth::require_same_build("libhearth-vulkan-amica.so", version);
   hearth::amica::require_float32_for_vulkan(options.precision);
   return new hearth::amica::VulkanPasses(layout, options.card);
 }

@@ -3,12 +3,7 @@
 #include "base/error.h"
 #include "compute/devices.h"
 
-// AMICA's Vulkan kernels are a module of their own, whose entry is a GpuEntry.
-
 namespace hearth::amica {
-
-constexpr const char* vulkan_module_name = "libhearth-vulkan-amica.so";
-constexpr const char* vulkan_entry_name = "hearth_open_vulkan_amica";
 
 /// Apple's GPUs and many of Intel's have no float64, and Vulkan has no exp() or log() for it.
 inline void require_float32_for_vulkan(Precision precision) {
