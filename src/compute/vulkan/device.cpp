@@ -3,6 +3,8 @@
 #include "compute/gpu_module.h"
 #include "compute/vulkan/kernels/weights/weights.h"
 #include "compute/vulkan/loader.h"
+#include "compute/vulkan/tiering/courier.h"
+#include "compute/vulkan/tiering/flexible.h"
 
 namespace hearth::vulkan {
 namespace {
@@ -17,6 +19,7 @@ class VulkanDevice final : public Device {
         threads_(std::clamp(options.threads, 1, max_loading_threads)),
         free_bytes_(context_.memory.free_bytes()) {
     upload_grids(context_);
+    if (context_.gpu.lanes.binding) flexible_.emplace(context_, threads_);
   }
 
   std::string description() const override { return context_.gpu.description(); }
@@ -49,6 +52,7 @@ class VulkanDevice final : public Device {
   }
 
   void end_loading() override { loader_.reset(); }
+  FlexibleMemory* flexible_memory() override { return flexible_ ? &*flexible_ : nullptr; }
 
   void run(const Operation& operation) override {
     std::visit([&](const auto& op) { vulkan::run(context_, op); }, operation);
@@ -59,7 +63,15 @@ class VulkanDevice final : public Device {
   }
 
   void replay(const Recording& recording) override { context_.queue.replay(recording); }
-  void wait() override { context_.transfers.wait(); }
+
+  void wait() override {
+    context_.transfers.wait();
+    courier_.report();
+  }
+
+  std::unique_ptr<HandOff> prepare(Errand errand) override {
+    return courier_.prepare(std::move(errand));
+  }
 
   void copy(Array<std::byte> from, Array<std::byte> to, size_t bytes) override {
     context_.copy(address(from), address(to), bytes);
@@ -78,6 +90,8 @@ class VulkanDevice final : public Device {
   int threads_;
   uint64_t free_bytes_;
   std::unique_ptr<Loader> loader_;
+  Courier courier_{context_};
+  std::optional<Flexible> flexible_;
 };
 
 }  // namespace

@@ -221,9 +221,7 @@ class VulkanPasses final : public Passes {
   }
 
   /// A desktop times whole batches.
-  void end_batch() {
-    runtime_.queue.on_host([] {});
-  }
+  void end_batch() { runtime_.queue.flush(); }
 
   void multiply(const ProductJob& job, int count, Order order) {
     runtime_.launch(

@@ -57,6 +57,7 @@ class Owned {
   Handle handle_ = VK_NULL_HANDLE;
 };
 
+using OwnedEvent = Owned<VkEvent, vkDestroyEvent>;
 using OwnedBuffer = Owned<VkBuffer, vkDestroyBuffer>;
 using OwnedMemory = Owned<VkDeviceMemory, vkFreeMemory>;
 

@@ -49,6 +49,8 @@ void read_properties(Card& card) {
       VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_SM_BUILTINS_PROPERTIES_NV};
   VkPhysicalDeviceShaderCoreProperties2AMD amd{
       VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_CORE_PROPERTIES_2_AMD};
+  VkPhysicalDeviceMaintenance4Properties buffers{
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MAINTENANCE_4_PROPERTIES};
   VkPhysicalDeviceProperties2 all{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2};
   extend(all, card.v11);
   extend(all, card.v12);
@@ -57,7 +59,10 @@ void read_properties(Card& card) {
   if (card.has(VK_EXT_EXTERNAL_MEMORY_HOST_EXTENSION_NAME)) extend(all, imports);
   if (card.has(VK_NV_SHADER_SM_BUILTINS_EXTENSION_NAME)) extend(all, nvidia);
   if (card.has(VK_AMD_SHADER_CORE_PROPERTIES_2_EXTENSION_NAME)) extend(all, amd);
+  if (card.has(VK_KHR_MAINTENANCE_4_EXTENSION_NAME)) extend(all, buffers);
   vkGetPhysicalDeviceProperties2(card.handle, &all);
+  card.largest_buffer =
+      buffers.maxBufferSize > 0 ? buffers.maxBufferSize : card.v11.maxMemoryAllocationSize;
   card.fast_integer_dots = dots.integerDotProduct4x8BitPackedSignedAccelerated == VK_TRUE;
   card.import_alignment = imports.minImportedHostPointerAlignment;
   card.cores = static_cast<int>(std::max(nvidia.shaderSMCount, amd.activeComputeUnitCount));

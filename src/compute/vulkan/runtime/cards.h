@@ -33,8 +33,9 @@ struct Card {
   Features features;
   std::set<std::string, std::less<>> extensions;
   bool fast_integer_dots = false;
-  int matrix_size = 0;          // see Abilities
-  int cores = 0;                // 0 if the driver does not tell
+  int matrix_size = 0;  // see Abilities
+  int cores = 0;        // 0 if the driver does not tell
+  uint64_t largest_buffer = 0;
   size_t import_alignment = 0;  // of main memory that it uses in place; 0 if it cannot
 
   bool has(std::string_view extension) const { return extensions.contains(extension); }
@@ -42,6 +43,9 @@ struct Card {
   bool shares_main_memory() const {
     return is_software() || core.deviceType == VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU;
   }
+  /// Whether it is built on another interface, as MoltenVK is on Metal, and may lack parts of
+  /// Vulkan.
+  bool is_partial() const { return has("VK_KHR_portability_subset"); }
   /// Such as "AMD Radeon RX 7900 XTX, radv Mesa 24.2.8".
   std::string label() const;
 };

@@ -10,10 +10,10 @@ VkAccessFlags writes_of(VkPipelineStageFlags stages) {
          ((stages & VK_PIPELINE_STAGE_TRANSFER_BIT) != 0 ? VK_ACCESS_TRANSFER_WRITE_BIT : 0);
 }
 
-VkAccessFlags reads_of(VkPipelineStageFlags stage) {
-  if (stage == VK_PIPELINE_STAGE_HOST_BIT) return VK_ACCESS_HOST_READ_BIT;
-  return stage == VK_PIPELINE_STAGE_TRANSFER_BIT ? VK_ACCESS_TRANSFER_READ_BIT
-                                                 : VK_ACCESS_SHADER_READ_BIT;
+VkAccessFlags reads_of(VkPipelineStageFlags stages) {
+  return ((stages & VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT) != 0 ? VK_ACCESS_SHADER_READ_BIT : 0) |
+         ((stages & VK_PIPELINE_STAGE_TRANSFER_BIT) != 0 ? VK_ACCESS_TRANSFER_READ_BIT : 0) |
+         ((stages & VK_PIPELINE_STAGE_HOST_BIT) != 0 ? VK_ACCESS_HOST_READ_BIT : 0);
 }
 
 }  // namespace
@@ -27,6 +27,7 @@ Groups flat_groups(int64_t count) {
 CommandWriter::CommandWriter(VkCommandBuffer buffer, VkCommandBufferUsageFlags usage,
                              VkPipelineLayout layout)
     : buffer_(buffer), layout_(layout) {
+  if (layout != VK_NULL_HANDLE) stages_ |= VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT;
   const VkCommandBufferBeginInfo info{.sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO,
                                       .flags = usage};
   check(vkBeginCommandBuffer(buffer, &info), "recording commands");
@@ -37,10 +38,14 @@ void CommandWriter::barrier(VkPipelineStageFlags next) {
                                .srcAccessMask = writes_of(stages_),
                                .dstAccessMask = reads_of(next) | writes_of(next)};
   vkCmdPipelineBarrier(buffer_, stages_, next, 0, 1, &memory, 0, nullptr, 0, nullptr);
-  stages_ = next;
+  stages_ = next & ~VK_PIPELINE_STAGE_HOST_BIT;
 }
 
 void CommandWriter::write(const Command& command) {
+  if (const auto* signal = std::get_if<Signal>(&command.action)) {
+    barrier(VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT | VK_PIPELINE_STAGE_HOST_BIT);
+    return vkCmdSetEvent(buffer_, signal->event, stages_);
+  }
   const auto* dispatch = std::get_if<Dispatch>(&command.action);
   const VkPipelineStageFlags stage =
       dispatch != nullptr ? VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT : VK_PIPELINE_STAGE_TRANSFER_BIT;
@@ -56,14 +61,17 @@ void CommandWriter::write(const Command& command) {
   } else if (const auto* copy = std::get_if<BufferCopy>(&command.action)) {
     const VkBufferCopy region{copy->from.offset, copy->to.offset, copy->bytes};
     vkCmdCopyBuffer(buffer_, copy->from.buffer, copy->to.buffer, 1, &region);
+  } else if (const auto* update = std::get_if<BufferUpdate>(&command.action)) {
+    vkCmdUpdateBuffer(buffer_, update->to.buffer, update->to.offset, update->bytes.size(),
+                      update->bytes.data());
   } else {
     const auto& [to, bytes, word] = std::get<BufferFill>(command.action);
     vkCmdFillBuffer(buffer_, to.buffer, to.offset, bytes, word);
   }
 }
 
-VkCommandBuffer CommandWriter::finish(bool for_host) {
-  if (for_host) barrier(VK_PIPELINE_STAGE_HOST_BIT);
+VkCommandBuffer CommandWriter::finish() {
+  barrier(VK_PIPELINE_STAGE_HOST_BIT);
   check(vkEndCommandBuffer(buffer_), "recording commands");
   return buffer_;
 }

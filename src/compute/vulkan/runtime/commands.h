@@ -45,22 +45,34 @@ struct BufferFill {
   uint32_t word;
 };
 
+/// A few whole words that travel among the commands. It cannot be part of a Recording.
+struct BufferUpdate {
+  BufferPlace to;
+  std::span<const std::byte> bytes;
+};
+
+/// Tells the host, in the middle of a batch, that it may read what precedes.
+struct Signal {
+  VkEvent event;
+};
+
 struct Command {
-  std::variant<Dispatch, BufferCopy, BufferFill> action;
+  std::variant<Dispatch, BufferCopy, BufferFill, BufferUpdate, Signal> action;
   Order order = Order::After;
 };
 
 /// Writes commands to a command buffer, with the barriers between them.
 class CommandWriter {
  public:
+  /// Without a layout, its queue only copies.
   CommandWriter(VkCommandBuffer buffer, VkCommandBufferUsageFlags usage, VkPipelineLayout layout);
 
   VkCommandBuffer buffer() const { return buffer_; }
   int count() const { return count_; }
 
   void write(const Command& command);
-  /// With `for_host`, the host may read the results once the buffer has run.
-  VkCommandBuffer finish(bool for_host);
+  /// The host may read the results once the buffer has run.
+  VkCommandBuffer finish();
 
  private:
   void barrier(VkPipelineStageFlags next);
@@ -69,8 +81,7 @@ class CommandWriter {
   VkPipelineLayout layout_;
   VkPipeline bound_ = VK_NULL_HANDLE;
   /// Of the commands since the last barrier. Any may come before a buffer's first.
-  VkPipelineStageFlags stages_ =
-      VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT | VK_PIPELINE_STAGE_TRANSFER_BIT;
+  VkPipelineStageFlags stages_ = VK_PIPELINE_STAGE_TRANSFER_BIT;
   int count_ = 0;
 };
 

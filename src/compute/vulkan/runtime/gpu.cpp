@@ -41,40 +41,27 @@ Abilities abilities_of(const Card& card) {
   return abilities;
 }
 
-uint32_t find_compute_family(const Card& card) {
-  const auto families = enumerate<VkQueueFamilyProperties>(
-      [&](auto... list) { vkGetPhysicalDeviceQueueFamilyProperties(card.handle, list...); });
-  // One that cannot draw takes turns with the desktop, rather than holding it up.
-  for (const VkQueueFlags unwanted : {VkQueueFlags{VK_QUEUE_GRAPHICS_BIT}, VkQueueFlags{0}}) {
-    for (uint32_t i = 0; i < families.size(); ++i) {
-      if ((families[i].queueFlags & (VK_QUEUE_COMPUTE_BIT | unwanted)) == VK_QUEUE_COMPUTE_BIT)
-        return i;
-    }
-  }
-  fail("the Vulkan device ({}) has no queue that computes; use --device cpu", card.label());
-}
-
 }  // namespace
 
 Gpu::Gpu(int number)
     : card(choose_card(number)),
       abilities(abilities_of(card)),
-      family_(find_compute_family(card)),
-      device_(create_device()) {
-  vkGetDeviceQueue(device(), family_, 0, &queue_);
+      lanes(card),
+      device_(create_device()) {}
+
+VkQueue Gpu::queue(Lane lane) const {
+  VkQueue queue = VK_NULL_HANDLE;
+  vkGetDeviceQueue(device(), lane.family, lane.index, &queue);
+  return queue;
 }
 
 VkDevice Gpu::create_device() const {
   Features features = required_features();
   matrix_extension::Features matrices{.matrices = VK_TRUE};
-  const float priority = 1;
-  const VkDeviceQueueCreateInfo queue{.sType = VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO,
-                                      .queueFamilyIndex = family_,
-                                      .queueCount = 1,
-                                      .pQueuePriorities = &priority};
+  const std::vector<VkDeviceQueueCreateInfo> queues = lanes.requests();
   VkDeviceCreateInfo info{.sType = VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO,
-                          .queueCreateInfoCount = 1,
-                          .pQueueCreateInfos = &queue,
+                          .queueCreateInfoCount = static_cast<uint32_t>(queues.size()),
+                          .pQueueCreateInfos = queues.data(),
                           .pEnabledFeatures = &features.core};
   extend(info, features.v11);
   extend(info, features.v12);
@@ -89,6 +76,7 @@ VkDevice Gpu::create_device() const {
     extend(info, features.subgroups);
     extensions.push_back(VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME);
   }
+  if (lanes.binding) features.core.sparseBinding = features.core.sparseResidencyBuffer = VK_TRUE;
   if (abilities.half_arithmetic) features.v12.shaderFloat16 = VK_TRUE;
   if (abilities.integer_dots) {
     features.dots.shaderIntegerDotProduct = VK_TRUE;

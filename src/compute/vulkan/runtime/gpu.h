@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "compute/vulkan/runtime/cards.h"
+#include "compute/vulkan/runtime/lanes.h"
 
 namespace hearth::vulkan {
 
@@ -26,10 +26,10 @@ class Gpu {
 
   const Card& card;
   const Abilities abilities;
+  const Lanes lanes;
 
   VkDevice device() const { return device_.get(); }
-  VkQueue queue() const { return queue_; }
-  uint32_t queue_family() const { return family_; }
+  VkQueue queue(Lane lane) const;
   /// Whether a pipeline can insist on the subgroups of `abilities`.
   bool controls_subgroups() const;
   /// Such as "vulkan (Apple M2, MoltenVK 1.3.0, subgroups of 32)".
@@ -42,9 +42,7 @@ class Gpu {
 
   VkDevice create_device() const;
 
-  uint32_t family_;
   std::unique_ptr<VkDevice_T, Destroy> device_;
-  VkQueue queue_ = VK_NULL_HANDLE;
 };
 
 }  // namespace hearth::vulkan

@@ -1,6 +1,7 @@
 #include "compute/vulkan/runtime/memory.h"
 
 #include <algorithm>
+#include <array>
 #include <optional>
 
 #include "base/arithmetic.h"
@@ -38,14 +39,8 @@ uint32_t memory_type_for(const Card& card, uint32_t allowed, Memory::Home home) 
   return *type;
 }
 
-OwnedBuffer make_buffer(VkDevice device, size_t bytes, const void* extension) {
-  const VkBufferCreateInfo info{
-      .sType = VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO,
-      .pNext = extension,
-      .size = bytes,
-      .usage = VK_BUFFER_USAGE_STORAGE_BUFFER_BIT | VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT |
-               VK_BUFFER_USAGE_TRANSFER_SRC_BIT | VK_BUFFER_USAGE_TRANSFER_DST_BIT};
-  return {device, vkCreateBuffer, info, "making a buffer"};
+uint64_t largest_block(const Card& card) {
+  return std::min<uint64_t>(card.v11.maxMemoryAllocationSize, card.largest_buffer);
 }
 
 /// Empty if there is no room, or an import is refused.
@@ -73,9 +68,7 @@ class Memory::Block {
         counted_(home == Home::Device ? bytes : 0) {
     VkDevice device = owner.gpu_.device();
     check(vkBindBufferMemory(device, buffer_.get(), memory_.get(), 0), "allocating memory");
-    const VkBufferDeviceAddressInfo info{.sType = VK_STRUCTURE_TYPE_BUFFER_DEVICE_ADDRESS_INFO,
-                                         .buffer = buffer_.get()};
-    address = vkGetBufferDeviceAddress(device, &info);
+    address = owner.address_of(buffer_.get());
     const size_t skipped = round_up(address, GpuBuffer::alignment) - address;
     gaps_[skipped] = bytes - skipped;
     entry_ = owner.buffers_.emplace(address, Extent{buffer_.get(), bytes});
@@ -156,9 +149,44 @@ Memory::Memory(const Gpu& gpu) : gpu_(gpu) {}
 
 Memory::~Memory() = default;
 
+OwnedBuffer Memory::make_buffer(size_t bytes, VkBufferCreateFlags flags,
+                                const void* extension) const {
+  VkBufferCreateInfo info{
+      .sType = VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO,
+      .pNext = extension,
+      .flags = flags,
+      .size = bytes,
+      .usage = VK_BUFFER_USAGE_STORAGE_BUFFER_BIT | VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT |
+               VK_BUFFER_USAGE_TRANSFER_SRC_BIT | VK_BUFFER_USAGE_TRANSFER_DST_BIT};
+  const std::array families{gpu_.lanes.computing.family, gpu_.lanes.copying.family};
+  if (families[0] != families[1]) {
+    info.sharingMode = VK_SHARING_MODE_CONCURRENT;
+    info.queueFamilyIndexCount = families.size();
+    info.pQueueFamilyIndices = families.data();
+  }
+  return {gpu_.device(), vkCreateBuffer, info, "making a buffer"};
+}
+
+Address Memory::address_of(VkBuffer buffer) const {
+  const VkBufferDeviceAddressInfo info{.sType = VK_STRUCTURE_TYPE_BUFFER_DEVICE_ADDRESS_INFO,
+                                       .buffer = buffer};
+  return vkGetBufferDeviceAddress(gpu_.device(), &info);
+}
+
+OwnedMemory Memory::take(size_t bytes, uint32_t allowed, Home home) const {
+  OwnedMemory memory =
+      take_memory(gpu_.device(), bytes, memory_type_for(gpu_.card, allowed, home), nullptr);
+  if (memory.get() == VK_NULL_HANDLE) fail_for_room(bytes, home);
+  return memory;
+}
+
+uint32_t Memory::device_heap() const {
+  return gpu_.card.memory.memoryTypes[memory_type_for(gpu_.card, ~0U, Home::Device)].heapIndex;
+}
+
 uint64_t Memory::free_bytes() const {
   const Card& card = gpu_.card;
-  const uint32_t heap = card.memory.memoryTypes[memory_type_for(card, ~0U, Home::Device)].heapIndex;
+  const uint32_t heap = device_heap();
   uint64_t limit = card.memory.memoryHeaps[heap].size, used = allocated_;
   if (card.has(VK_EXT_MEMORY_BUDGET_EXTENSION_NAME)) {
     VkPhysicalDeviceMemoryBudgetPropertiesEXT budget{
@@ -183,20 +211,20 @@ void Memory::fail_for_room(size_t bytes, Home home) const {
       format_bytes(bytes), format_bytes(allocated_));
 }
 
+void Memory::require_size(size_t bytes, uint64_t largest) const {
+  if (bytes <= largest) return;
+  fail(
+      "the Vulkan device ({}) allows buffers of {}, and one of {} is needed; ask for a smaller "
+      "context or batch, or use --device cpu",
+      gpu_.card.label(), format_bytes(largest), format_bytes(bytes));
+}
+
 std::unique_ptr<Memory::Block> Memory::make_block(size_t bytes, Home home) {
-  const VkDeviceSize largest = gpu_.card.v11.maxMemoryAllocationSize;
-  if (bytes > largest) {
-    fail(
-        "the Vulkan device ({}) allows buffers of {}, and one of {} is needed; ask for a smaller "
-        "context or batch, or use --device cpu",
-        gpu_.card.label(), format_bytes(largest), format_bytes(bytes));
-  }
-  OwnedBuffer buffer = make_buffer(gpu_.device(), bytes, nullptr);
+  require_size(bytes, largest_block(gpu_.card));
+  OwnedBuffer buffer = make_buffer(bytes);
   VkMemoryRequirements needs{};
   vkGetBufferMemoryRequirements(gpu_.device(), buffer.get(), &needs);
-  OwnedMemory memory = take_memory(gpu_.device(), needs.size,
-                                   memory_type_for(gpu_.card, needs.memoryTypeBits, home), nullptr);
-  if (memory.get() == VK_NULL_HANDLE) fail_for_room(bytes, home);
+  OwnedMemory memory = take(needs.size, needs.memoryTypeBits, home);
   auto block = std::make_unique<Block>(*this, std::move(buffer), std::move(memory), bytes, home);
   if (home == Home::Host) block->map();
   return block;
@@ -223,7 +251,7 @@ std::unique_ptr<GpuBuffer> Memory::import(std::span<const std::byte> bytes) {
   if (page == 0) return nullptr;
   const size_t offset = reinterpret_cast<uintptr_t>(bytes.data()) % page;
   const size_t size = round_up(offset + bytes.size(), page);
-  if (size > gpu_.card.v11.maxMemoryAllocationSize) return nullptr;
+  if (size > largest_block(gpu_.card)) return nullptr;
   auto* start = const_cast<std::byte*>(bytes.data() - offset);
 
   VkDevice device = gpu_.device();
@@ -233,7 +261,7 @@ std::unique_ptr<GpuBuffer> Memory::import(std::span<const std::byte> bytes) {
   if (describe(device, imported_kind, start, &pointer) != VK_SUCCESS) return nullptr;
   const VkExternalMemoryBufferCreateInfo external{
       .sType = VK_STRUCTURE_TYPE_EXTERNAL_MEMORY_BUFFER_CREATE_INFO, .handleTypes = imported_kind};
-  OwnedBuffer buffer = make_buffer(device, size, &external);
+  OwnedBuffer buffer = make_buffer(size, 0, &external);
   VkMemoryRequirements needs{};
   vkGetBufferMemoryRequirements(device, buffer.get(), &needs);
   const auto type =

@@ -55,6 +55,7 @@ class Memory {
   BufferPlace locate(Address address, size_t bytes) const;
 
  private:
+  friend class SparseBuffer;
   class Block;
   class Piece;
   struct Extent {
@@ -62,6 +63,13 @@ class Memory {
     size_t bytes;
   };
 
+  OwnedBuffer make_buffer(size_t bytes, VkBufferCreateFlags flags = 0,
+                          const void* extension = nullptr) const;
+  Address address_of(VkBuffer buffer) const;
+  /// Of one of the types in the mask `allowed`.
+  OwnedMemory take(size_t bytes, uint32_t allowed, Home home) const;
+  uint32_t device_heap() const;
+  void require_size(size_t bytes, uint64_t largest) const;
   std::unique_ptr<Block> make_block(size_t bytes, Home home);
   [[noreturn]] void fail_for_room(size_t bytes, Home home) const;
 

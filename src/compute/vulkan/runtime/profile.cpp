@@ -12,6 +12,7 @@ namespace {
 constexpr uint32_t max_stamps = 4096;
 
 std::string profile_label(const Command& command) {
+  if (std::holds_alternative<Signal>(command.action)) return "signal";
   const auto* dispatch = std::get_if<Dispatch>(&command.action);
   if (dispatch == nullptr) return "copy";
   const auto [x, y, z] = dispatch->groups;

@@ -1,5 +1,7 @@
 #include "compute/vulkan/runtime/queue.h"
 
+#include <thread>
+
 #include "base/stopwatch.h"
 
 namespace hearth::vulkan {
@@ -40,20 +42,26 @@ class Queue::Recorded final : public Recording {
 };
 
 Queue::Queue(const Gpu& gpu, VkPipelineLayout layout)
-    : gpu_(gpu), layout_(layout), profile_(Profile::open(gpu)) {
+    : gpu_(gpu),
+      layout_(layout),
+      lane_(layout != VK_NULL_HANDLE ? gpu.lanes.computing : gpu.lanes.copying),
+      queue_(gpu.queue(lane_)),
+      profile_(layout != VK_NULL_HANDLE ? Profile::open(gpu) : nullptr) {
   const VkCommandPoolCreateInfo pool{.sType = VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO,
                                      .flags = VK_COMMAND_POOL_CREATE_RESET_COMMAND_BUFFER_BIT,
-                                     .queueFamilyIndex = gpu.queue_family()};
+                                     .queueFamilyIndex = lane_.family};
   pool_ = {gpu.device(), vkCreateCommandPool, pool, "starting"};
   const VkSemaphoreTypeCreateInfo type{.sType = VK_STRUCTURE_TYPE_SEMAPHORE_TYPE_CREATE_INFO,
                                        .semaphoreType = VK_SEMAPHORE_TYPE_TIMELINE};
   const VkSemaphoreCreateInfo timeline{VK_STRUCTURE_TYPE_SEMAPHORE_CREATE_INFO, &type};
   timeline_ = {gpu.device(), vkCreateSemaphore, timeline, "starting"};
+  const VkEventCreateInfo event{VK_STRUCTURE_TYPE_EVENT_CREATE_INFO};
+  if (!gpu.card.is_partial()) signal_ = {gpu.device(), vkCreateEvent, event, "starting"};
 }
 
 Queue::~Queue() {
   drain();
-  vkQueueWaitIdle(gpu_.queue());
+  vkQueueWaitIdle(queue_);
 }
 
 Queue::Ticket Queue::finished() const {
@@ -77,16 +85,28 @@ VkCommandBuffer Queue::take_buffer() {
   return buffer;
 }
 
+void Queue::open_batch() {
+  if (!writer_)
+    writer_.emplace(take_buffer(), VK_COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT, layout_);
+}
+
 void Queue::add(const Command& command) {
   if (recording_ != nullptr) return recording_->segments.back().commands.push_back(command);
   if (command.order == Order::After) {
     if (profile_ && profile_->is_full()) await(ticket());
     if (writer_ && writer_->count() >= batch_commands) submit();
   }
-  if (!writer_)
-    writer_.emplace(take_buffer(), VK_COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT, layout_);
+  open_batch();
   if (profile_) profile_->precede(writer_->buffer(), command);
   writer_->write(command);
+  ++added_;
+}
+
+void Queue::follow(Queue& other, Ticket ticket) {
+  if (other.has_run(ticket)) return;
+  submit();
+  open_batch();
+  leader_.emplace(other.timeline_.get(), ticket);
 }
 
 void Queue::submit(VkCommandBuffer recorded) {
@@ -96,7 +116,7 @@ void Queue::submit(VkCommandBuffer recorded) {
   if (writer_) {
     if (profile_) profile_->end_batch(writer_->buffer());
     CommandWriter writer = *std::exchange(writer_, std::nullopt);
-    buffers[count++] = writer.finish(true);
+    buffers[count++] = writer.finish();
     used_.emplace_back(submitted_ + 1, buffers[0]);
   }
   if (recorded != VK_NULL_HANDLE) buffers[count++] = recorded;
@@ -104,18 +124,33 @@ void Queue::submit(VkCommandBuffer recorded) {
 
   const Ticket next = ++submitted_;
   VkSemaphore timeline = timeline_.get();
+  const uint32_t waits = leader_ ? 1 : 0;
+  const auto leader = std::exchange(leader_, std::nullopt).value_or(std::pair(timeline, 0));
+  const VkPipelineStageFlags waiting = VK_PIPELINE_STAGE_ALL_COMMANDS_BIT;
   const VkTimelineSemaphoreSubmitInfo values{
       .sType = VK_STRUCTURE_TYPE_TIMELINE_SEMAPHORE_SUBMIT_INFO,
+      .waitSemaphoreValueCount = waits,
+      .pWaitSemaphoreValues = &leader.second,
       .signalSemaphoreValueCount = 1,
       .pSignalSemaphoreValues = &next};
   const VkSubmitInfo batch{.sType = VK_STRUCTURE_TYPE_SUBMIT_INFO,
                            .pNext = &values,
+                           .waitSemaphoreCount = waits,
+                           .pWaitSemaphores = &leader.first,
+                           .pWaitDstStageMask = &waiting,
                            .commandBufferCount = count,
                            .pCommandBuffers = buffers.data(),
                            .signalSemaphoreCount = 1,
                            .pSignalSemaphores = &timeline};
-  failure_ = vkQueueSubmit(gpu_.queue(), 1, &batch, VK_NULL_HANDLE);
+  failure_ = vkQueueSubmit(queue_, 1, &batch, VK_NULL_HANDLE);
   check(failure_, "computing");
+}
+
+bool Queue::has_run(Ticket ticket) {
+  if (ticket > submitted_) submit();
+  if (ticket > awaited_ && finished() < ticket) return false;
+  await(ticket);
+  return true;
 }
 
 void Queue::await(Ticket ticket) {
@@ -146,7 +181,39 @@ void Queue::drain() noexcept {
   }
 }
 
+// The host sees an event sooner than a semaphore, which takes a batch of its own and, with most
+// drivers, an interrupt.
+void Queue::await_signal() {
+  if (signal_.get() == VK_NULL_HANDLE) return await(submitted_);
+  const Stopwatch watch;
+  while (vkGetEventStatus(gpu_.device(), signal_.get()) != VK_EVENT_SET) {
+    if (watch.seconds() > spin_seconds) {
+      await(submitted_);
+      break;
+    }
+    if (gpu_.card.shares_main_memory()) std::this_thread::yield();
+  }
+  check(vkResetEvent(gpu_.device(), signal_.get()), "computing");
+}
+
+void Queue::when_reached(std::function<void()> step) {
+  catch_up();
+  if (signal_.get() != VK_NULL_HANDLE) add({Signal{signal_.get()}});
+  put_off_ = std::move(step);
+}
+
+void Queue::catch_up() {
+  if (put_off_) on_host([] {});
+}
+
 void Queue::on_host(std::function<void()> step) {
+  if (put_off_) {
+    step = [this, first = std::exchange(put_off_, nullptr), second = std::move(step)] {
+      await_signal();
+      first();
+      second();
+    };
+  }
   if (recording_ == nullptr) {
     submit();
     return step();
@@ -160,11 +227,14 @@ void Queue::keep(std::shared_ptr<const void> held) {
 }
 
 std::unique_ptr<Recording> Queue::record(const std::function<void()>& body) {
+  catch_up();
   auto recording = std::make_unique<Recorded>(*this);
   recording_ = recording.get();
   try {
     body();
+    catch_up();
   } catch (...) {
+    put_off_ = nullptr;
     recording_ = nullptr;
     throw;
   }
@@ -175,12 +245,14 @@ std::unique_ptr<Recording> Queue::record(const std::function<void()>& body) {
     segment.buffer = take_buffer();
     CommandWriter writer(segment.buffer, VK_COMMAND_BUFFER_USAGE_SIMULTANEOUS_USE_BIT, layout_);
     for (const Command& command : std::exchange(segment.commands, {})) writer.write(command);
-    writer.finish(true);
+    writer.finish();
   }
   return recording;
 }
 
 void Queue::replay(const Recording& recording) {
+  catch_up();
+  ++added_;
   for (const Recorded::Segment& segment : static_cast<const Recorded&>(recording).segments) {
     for (const Command& command : segment.commands) add(command);
     submit(segment.buffer);

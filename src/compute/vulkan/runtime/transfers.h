@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/thread_pool.h"
 #include "compute/vulkan/runtime/queue.h"
 
 namespace hearth::vulkan {
@@ -10,10 +11,17 @@ class Transfers {
   /// Writes the bytes from an offset on into some room.
   using Source = std::function<void(size_t offset, std::span<std::byte> room)>;
 
+  struct Upload {
+    Address to;
+    std::span<const std::byte> bytes;
+  };
+
   Transfers(Memory& memory, Queue& queue) : memory_(memory), queue_(queue) {}
 
   void upload(Address to, size_t bytes, const Source& source);
   void upload(Address to, std::span<const std::byte> bytes);
+  /// Their targets do not overlap. One thread could not fill the bus.
+  void upload(std::span<const Upload> uploads, ThreadPool& pool);
   /// `bytes` are filled by the time that wait() returns.
   void download(Address from, std::span<std::byte> bytes);
   /// For the whole queue.
@@ -38,7 +46,9 @@ class Transfers {
 
   /// Up to `bytes` of a stage that the GPU has done with.
   Room take_room(size_t bytes);
-  void copy(Address from, Address to, size_t bytes);
+  void copy(Address from, Address to, size_t bytes, Order order = Order::After);
+  /// A step starts with several small uploads, which need only one barrier.
+  Order order_of_upload(Address to, size_t bytes);
   void empty(Stage& stage);
 
   Memory& memory_;
@@ -46,6 +56,9 @@ class Transfers {
   std::array<Stage, 4> stages_;
   size_t turn_ = 0;
   size_t taken_ = 0;  // of that stage
+  /// The start and end of each upload since the last barrier, while the queue has had nothing else.
+  std::vector<std::pair<Address, Address>> uploaded_;
+  uint64_t added_with_those_ = 0;
 };
 
 }  // namespace hearth::vulkan
