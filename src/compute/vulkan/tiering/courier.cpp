@@ -46,15 +46,16 @@ class Courier::Prepared final : public HandOff {
 
   void receive() override {
     const Rows& answer = errand_.answer;
+    const Address count = on_gpu(mailbox_.status());
     runtime_.queue.catch_up();
     runtime_.launch({"receive", threads},
                     {divide_up(answer.width, 4 * threads), std::min(answer.count, most_groups)},
                     ReceiveJob{.rows = {on_gpu(mailbox_.row_room(0)), answer.width,
                                         static_cast<int>(mailbox_.row_floats())},
                                .to = view(answer),
-                               .count = on_gpu(mailbox_.status()),
+                               .count = count,
                                .row_numbers = on_gpu(mailbox_.row_numbers()),
-                               .awaited = address(errand_.awaited)});
+                               .awaited = errand_.awaited ? address(errand_.awaited) : count});
   }
 
  private:

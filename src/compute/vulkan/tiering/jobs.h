@@ -17,7 +17,8 @@ struct SendJob {
 
 struct ReceiveJob {
   RowsView rows, to;
-  Address count, row_numbers, awaited;
+  Address count, row_numbers;
+  Address awaited;  // or else the count again, since lavapipe may load from a null address unasked
 };
 
 struct FetchStack {

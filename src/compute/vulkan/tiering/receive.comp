@@ -10,7 +10,7 @@
 JOB(ReceiveJob);
 
 void main() {
-  if (job.awaited != 0 && Ints(job.awaited).at[0] == 0) return;
+  if (Ints(job.awaited).at[0] == 0) return;
   const int four = int(gl_WorkGroupID.x) * threads + thread_index();
   if (4 * four >= job.to.width) return;
   const int count = Ints(job.count).at[0];
