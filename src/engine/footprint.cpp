@@ -39,7 +39,10 @@ Bytes helper_bytes(const Manifest& manifest, const LayerRange& layers) {
 }
 
 Footprint::Footprint(const Manifest& manifest, const Offer& offer, const EngineOptions& options)
-    : manifest_(manifest), on_gpu_(offer.is_gpu), before_(manifest.layers + 1) {
+    : manifest_(manifest),
+      device_(*offer.device),
+      on_gpu_(offer.is_gpu),
+      before_(manifest.layers + 1) {
   for (const WeightEntry& weight : manifest.weights) {
     if (weight.layer < 0) {
       outside_.push_back(&weight);
@@ -95,7 +98,7 @@ void Footprint::add_gpu_cache(Bytes& bytes, std::span<const tiers::StoredExperts
     for (const Tensor* stack : mixture.stacks) bytes.experts += allocated(stack->bytes());
   }
   const std::vector<tiers::PoolSize> pools =
-      tiers::GpuCache::size_pools(mixtures, 0, manifest_.experts_used);
+      tiers::GpuCache::size_pools(device_, mixtures, 0, manifest_.experts_used);
   bytes.least_cache = tiers::bytes_of(pools);
   // Buffers that grow and shrink take a little more than they are asked for.
   bytes.step += FlexibleMemory::piece * tiers::StoredExperts::parts * pools.size() +

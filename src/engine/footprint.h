@@ -48,6 +48,7 @@ class Footprint {
   void add_gpu_cache(Bytes& bytes, std::span<const tiers::StoredExperts> mixtures) const;
 
   const Manifest& manifest_;
+  Device& device_;
   bool on_gpu_;
   std::vector<Bytes> before_;                  // of all the layers before each one
   std::vector<const WeightEntry*> outside_;    // the weights of no layer

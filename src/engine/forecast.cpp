@@ -192,7 +192,8 @@ std::vector<tiers::PoolSize> cache_pools(const Manifest& manifest, const Share& 
 
 std::vector<tiers::PoolSize> gpu_cache_pools(const Manifest& manifest, const Share& share) {
   if (!share.gpu_cache) return {};
-  return tiers::GpuCache::size_pools(tiers::stored_experts(manifest, share.layers),
+  return tiers::GpuCache::size_pools(*share.offer.device,
+                                     tiers::stored_experts(manifest, share.layers),
                                      share.gpu_cache->room, manifest.experts_used);
 }
 

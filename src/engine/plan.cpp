@@ -102,6 +102,7 @@ class Planner {
     if (helper && helper_bytes_.experts > 0) {
       helper_ = *helper;
       caches_ = as_caches(offers);
+      lacks_caches_ = caches_.empty() && std::ranges::any_of(offers, &Offer::is_gpu);
     }
     if (use == Use::AsNeeded) cuts_.push_back(0);  // which keeps only the embedding off a GPU
     for (const int layer : manifest_.boundaries()) cuts_.push_back(layer);
@@ -114,6 +115,11 @@ class Planner {
     std::optional<Division> division = divide(context);
     if (!division) refuse(context);
     std::vector<Share>& shares = division->shares;
+    if (lacks_caches_ && division->layers_off_gpus > 0) {
+      progress.note(
+          "the GPU's driver cannot resize buffers, which a cache of experts needs, so whole layers "
+          "stay on the CPU; a newer driver may be able to");
+    }
     for (Share& share : shares) {
       // They get what is left, below.
       if (share.offer.caches_experts && whole_bytes_of(share, sized(asked_, context)).experts > 0)
@@ -384,6 +390,7 @@ class Planner {
   Bytes helper_bytes_;
   Offer helper_{};
   std::vector<Offer> caches_;                     // none unless there is a helper
+  bool lacks_caches_ = false;                     // though there is one, and a GPU
   std::vector<int> cuts_{LayerRange::embedding};  // where a share may start or end
 };
 

@@ -1,12 +1,14 @@
 #include "tiers/gpu_cache.h"
 
 #include <algorithm>
+#include <cmath>
+#include <map>
 
 namespace hearth::tiers {
 namespace {
 
-/// Pools are numbered in the order of their first layers.
-std::vector<int> pool_numbers(std::span<const StoredExperts> layers) {
+/// Layers whose experts are alike have the same number.
+std::vector<int> kind_numbers(std::span<const StoredExperts> layers) {
   const auto are_alike = [](const Tensor* one, const Tensor* other) {
     return one->type == other->type && one->shape == other->shape;
   };
@@ -22,22 +24,57 @@ std::vector<int> pool_numbers(std::span<const StoredExperts> layers) {
   return numbers;
 }
 
+/// The slots that a pool's stacks have room for, if each is as large as a buffer can be.
+uint64_t most_slots(Device& gpu, const StoredExperts& layer) {
+  const size_t matrix =
+      std::max({layer.matrix_bytes(0), layer.matrix_bytes(1), layer.matrix_bytes(2)});
+  return std::max<uint64_t>(gpu.flexible_memory()->largest_buffer() / matrix, 1);
+}
+
+/// Pools are numbered in the order of their first layers. The layers of a kind are dealt out to as
+/// few as can take their part of all the GPU's memory.
+std::vector<int> pool_numbers(Device& gpu, std::span<const StoredExperts> layers) {
+  const std::vector<int> kinds = kind_numbers(layers);
+  const double part =
+      std::min(1.0, static_cast<double>(gpu.memory()) / static_cast<double>(all_bytes(layers)));
+  std::map<int, int> dealt;                  // the layers of each kind so far
+  std::map<std::pair<int, int>, int> pools;  // by their kind and their turn
+  std::vector<int> numbers;
+  for (size_t i = 0; i < layers.size(); ++i) {
+    const double slots =
+        part * layers[i].count() * static_cast<double>(std::ranges::count(kinds, kinds[i]));
+    const auto turns =
+        static_cast<int>(std::ceil(slots / static_cast<double>(most_slots(gpu, layers[i]))));
+    const std::pair key(kinds[i], dealt[kinds[i]]++ % std::max(turns, 1));
+    numbers.push_back(pools.emplace(key, pools.size()).first->second);
+  }
+  return numbers;
+}
+
 }  // namespace
 
 int GpuCache::fetch_slots(int experts, int used) {
   return std::clamp(experts / 16, 1, 2 * used);
 }
 
-std::vector<PoolSize> GpuCache::size_pools(std::span<const StoredExperts> layers, uint64_t bytes,
-                                           int used) {
+std::vector<PoolSize> GpuCache::size_pools(Device& gpu, std::span<const StoredExperts> layers,
+                                           uint64_t bytes, int used) {
   if (layers.empty()) return {};
   const int for_fetch = fetch_slots(layers[0].count(), used);
+  const int least = for_fetch + used;
   std::vector<PoolSize> pools;
-  for (size_t layer = 0; const int number : pool_numbers(layers)) {
-    if (number == std::ssize(pools)) pools.push_back({layers[layer].bytes(), for_fetch, 0});
+  std::vector<uint64_t> limits;
+  for (size_t layer = 0; const int number : pool_numbers(gpu, layers)) {
+    if (number == std::ssize(pools)) {
+      pools.push_back({layers[layer].bytes(), for_fetch, 0});
+      limits.push_back(std::max<uint64_t>(most_slots(gpu, layers[layer]), least));
+    }
     pools[number].experts += layers[layer++].count();
   }
-  return share_out(std::move(pools), bytes, for_fetch + used);
+  pools = share_out(std::move(pools), bytes, least);
+  for (size_t i = 0; PoolSize & pool : pools)
+    pool.slots = static_cast<int>(std::min<uint64_t>(pool.slots, limits[i++]));
+  return pools;
 }
 
 GpuCache::GpuCache(Device& gpu, std::span<const StoredExperts> layers, int used)
@@ -45,13 +82,13 @@ GpuCache::GpuCache(Device& gpu, std::span<const StoredExperts> layers, int used)
       layers_(layers),
       used_(used),
       fetch_slots_(fetch_slots(layers[0].count(), used)),
-      residency_(pool_numbers(layers), layers[0].count(), used),
+      residency_(pool_numbers(gpu, layers), layers[0].count(), used),
       feed_(gpu.flexible_memory()->open_feed()) {
   FlexibleMemory& memory = *gpu.flexible_memory();
-  const std::vector<PoolSize> sizes = size_pools(layers, 0, used);
+  const std::vector<PoolSize> sizes = size_pools(gpu, layers, UINT64_MAX, used);
   for (int layer = 0; layer < std::ssize(layers); ++layer) {
     if (residency_.pool_of(layer) < std::ssize(pools_)) continue;
-    const int most = sizes[pools_.size()].experts;
+    const int most = sizes[pools_.size()].slots;
     Pool& pool = pools_.emplace_back(Pool{&layers[layer]});
     for (int part = 0; part < StoredExperts::parts; ++part) {
       const Tensor& stack = *pool.kind->stacks[part];
@@ -63,7 +100,7 @@ GpuCache::GpuCache(Device& gpu, std::span<const StoredExperts> layers, int used)
 }
 
 void GpuCache::resize(uint64_t bytes) {
-  const std::vector<PoolSize> sizes = size_pools(layers_, bytes, used_);
+  const std::vector<PoolSize> sizes = size_pools(gpu_, layers_, bytes, used_);
   if (is_whole_ && std::ranges::equal(sizes, pools_, {}, &PoolSize::slots, &Pool::matrices)) return;
   is_whole_ = false;
   gpu_.wait();

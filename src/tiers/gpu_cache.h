@@ -7,14 +7,15 @@
 namespace hearth::tiers {
 
 /// Slots for experts in a GPU's memory. Layers whose experts are alike share a pool, which is a
-/// stack of each of the three matrices. The first few matrices of a stack are left to Fetch.
+/// stack of each of the three matrices. The first few matrices of a stack are left to Fetch. Where
+/// a stack could outgrow the GPU's largest buffer, they take turns among several pools.
 class GpuCache {
  public:
   /// Of a pool, for layers with so many experts.
   static int fetch_slots(int experts, int used);
   /// The pools in at most `bytes`, or at their least. They count the slots of Fetch.
-  static std::vector<PoolSize> size_pools(std::span<const StoredExperts> layers, uint64_t bytes,
-                                          int used);
+  static std::vector<PoolSize> size_pools(Device& gpu, std::span<const StoredExperts> layers,
+                                          uint64_t bytes, int used);
 
   /// It starts empty, with no memory. `gpu` and `layers` must outlive it.
   GpuCache(Device& gpu, std::span<const StoredExperts> layers, int used);

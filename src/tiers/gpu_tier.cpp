@@ -58,8 +58,8 @@ Traffic GpuTier::traffic() const {
 }
 
 uint64_t GpuTier::bytes_to_load() const {
-  if (disk_) return bytes_of(GpuCache::size_pools(layers_, cache_bytes_.value_or(0), parts_.used));
-  return all_bytes(layers_);
+  if (!disk_) return all_bytes(layers_);
+  return bytes_of(GpuCache::size_pools(parts_.gpu, layers_, cache_bytes_.value_or(0), parts_.used));
 }
 
 void GpuTier::load(Progress& progress, const std::function<void(uint64_t)>& on_loaded) {

@@ -33,10 +33,7 @@ class PlacingACache : public testing::Test {
                           [this] { return available * mebi; }, [] { return 100 * mebi; }});
   }
 
-  Plan planned(const EngineOptions& options = {}) {
-    Progress silent;
-    return placed().plan(model, options, silent);
-  }
+  Plan planned(const EngineOptions& options = {}) { return placed().plan(model, options, notes); }
 
   /// With the cache, the state or a step at its largest.
   uint64_t most_on_gpu(const Plan& plan) const {
@@ -56,6 +53,10 @@ class PlacingACache : public testing::Test {
   bool is_flexible = true;
   bool shares_memory = false;
   std::optional<Placement> placement;
+  struct : Progress {
+    void note(std::string_view line) override { text += line; }
+    std::string text;
+  } notes;
 };
 
 TEST_F(PlacingACache, KeepsEveryLayerAndTheModelsContextAndLeavesTheDesktopRoom) {
@@ -71,10 +72,6 @@ TEST_F(PlacingACache, KeepsEveryLayerAndTheModelsContextAndLeavesTheDesktopRoom)
 }
 
 TEST_F(PlacingACache, GivesADraftHeadItsMemoryUnlessThatIsTooMuchOfIt) {
-  struct : Progress {
-    void note(std::string_view line) override { text += line; }
-    std::string text;
-  } notes;
   const auto large = [&](Model::Head head) {
     return std::make_shared<const Model>(with_large_experts(dir.path() / "m", head));
   };
@@ -138,9 +135,11 @@ TEST_F(PlacingACache, GivesEachOfSeveralGpusOne) {
 TEST_F(PlacingACache, SplitsLayersIfItCannotHaveOneOrACpuIsNamed) {
   is_flexible = false;
   EXPECT_THAT(planned().description(), testing::StartsWith("cpu for layers 0-"));
+  EXPECT_THAT(std::exchange(notes.text, {}), testing::HasSubstr("cannot resize buffers"));
   is_flexible = true;
   request.devices = {{"cpu"}, {"cuda"}};
   EXPECT_THAT(planned().description(), testing::StartsWith("cpu for layers 0-"));
+  EXPECT_THAT(notes.text, testing::Not(testing::HasSubstr("cannot resize buffers")));
 }
 
 TEST_F(PlacingACache, CountsSharedMemoryOnceAndHasNoCacheInIt) {

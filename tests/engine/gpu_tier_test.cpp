@@ -31,10 +31,16 @@ class WatchedMemory final : public FlexibleMemory {
   int pins_allowed = INT_MAX;
   int copies_until_failure = -1;
   uint64_t limit = UINT64_MAX;
+  uint64_t largest = UINT64_MAX;
   uint64_t bytes = 0;
   uint64_t peak = 0;
+  std::vector<size_t> reserved;
 
-  std::unique_ptr<Buffer> reserve(size_t most) override { return inner_.reserve(most); }
+  std::unique_ptr<Buffer> reserve(size_t most) override {
+    reserved.push_back(most);
+    return inner_.reserve(most);
+  }
+  uint64_t largest_buffer() const override { return std::min(largest, inner_.largest_buffer()); }
   void resize(Buffer& buffer, size_t size) override {
     if (size > sizes_[&buffer] && bytes + size - sizes_[&buffer] > limit) fail("no room");
     bytes += size - std::exchange(sizes_[&buffer], size);
@@ -76,6 +82,7 @@ struct Tiering {
   std::optional<uint64_t> disk_cache;
   std::vector<int> boundaries;
   int pins_allowed = INT_MAX;
+  uint64_t largest_buffer = UINT64_MAX;
   EngineOptions options{.context = 1024};
   Model::Head head = Model::Head::LeftOut;
 };
@@ -88,6 +95,7 @@ struct CachedModel : Progress {
       RiggedDevice& gpu = *gpus.emplace_back(std::make_unique<RiggedDevice>(where));
       gpu.pretended_flexible_memory = &memories.emplace_back(*gpu.flexible_memory());
       memories.back().pins_allowed = tiering.pins_allowed;
+      memories.back().largest = tiering.largest_buffer;
     }
     Plan plan = plan_with(model, gpus, tiering.boundaries, tiering.options);
     for (Share& share : plan.shares) {
@@ -130,6 +138,11 @@ uint64_t room_for(const fs::path& path, const DeviceOptions& where, double part)
 
 class CachedExperts : public OnEveryDevice {
  protected:
+  void SetUp() override {
+    if (open_device(GetParam())->flexible_memory() == nullptr)
+      GTEST_SKIP() << "this device cannot keep a cache";
+  }
+
   fs::path written(const TinyModel& tiny) const { return tiny.write(dir.path() / tiny.name); }
   double error_of(const TinyModel& tiny, CachedModel& cached) const {
     return tiny.error_of(logits_of_each_kind(*cached.engine), cached.model.manifest.vocabulary);
@@ -199,6 +212,23 @@ TEST_P(CachedExperts, GiveThemAndSaySoOnceWherePinningIsRefused) {
   }
 }
 
+TEST_P(CachedExperts, GiveThemFromSeveralPoolsWhereBuffersAreLimited) {
+  const Model model(Checkpoint::open(file));
+  const auto layers = tiers::stored_experts(model.manifest, {0, model.manifest.layers});
+  const uint64_t stack = layers[0].count() * layers[0].matrix_bytes(0);
+  // Room for two layers and their slots of Fetch, and then for less than one layer.
+  for (const uint64_t largest : {stack * 5 / 2, stack * 3 / 4}) {
+    CachedModel cached(file, GetParam(), {.room = ample, .largest_buffer = largest});
+    EXPECT_LT(error_of(hybrid, cached), 1e-4);
+    EXPECT_EQ(cached.engine->traffic().in_ram == 0, largest > stack);
+    const size_t pools = largest > stack ? (layers.size() + 1) / 2 : layers.size();
+    ASSERT_GT(pools, 1);
+    EXPECT_EQ(gpu_cache_pools(model.manifest, cached.engine->plan().shares[0]).size(), pools);
+    const auto stacks = std::span(cached.memories[0].reserved).last(3 * pools);
+    EXPECT_LE(std::ranges::max(stacks), largest);
+  }
+}
+
 TEST_P(CachedExperts, FollowTheUntieredRunThroughAnyStepsOfQuantizedWeights) {
   const fs::path quantized = converted(written(TinyModel("qwen3moe")), "q4_k_m");
   LoadedModel whole(quantized, GetParam(), {.context = 1024});
@@ -253,9 +283,9 @@ TEST_P(CachedExperts, NeverTakeMoreThanTheirRoom) {
   const uint64_t resting = CachedModel(file, GetParam(), {}).memories[0].bytes;
   const uint64_t room = room_for(file, GetParam(), 0.9);
   CachedModel cached(file, GetParam(), {.room = room});
-  const uint64_t least = tiers::bytes_of(
-      gpu_cache_pools(cached.model.manifest,
-                      {.layers = cached.engine->plan().shares[0].layers, .gpu_cache = {{}}}));
+  const Share& share = cached.engine->plan().shares[0];
+  const uint64_t least = tiers::bytes_of(gpu_cache_pools(
+      cached.model.manifest, {.offer = share.offer, .layers = share.layers, .gpu_cache = {{}}}));
   logits_of_each_kind(*cached.engine);
   EXPECT_LE(cached.memories[0].peak, resting - least + room);
   EXPECT_GT(cached.memories[0].peak, resting - least + room * 3 / 4);
