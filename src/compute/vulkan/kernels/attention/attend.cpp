@@ -1,0 +1,112 @@
+#include "compute/vulkan/kernels/attention/cache.h"
+
+// Attention's plan. Decoding cuts each row's keys into parts and then merges them, and a prompt
+// takes one kernel.
+
+namespace hearth::vulkan {
+namespace {
+
+void attend_in_decoding(Context& context, AttendJob job, int item_bytes, int max_length) {
+  constexpr int threads = 128;
+  constexpr int workgroups_per_core = 3;  // one row's make one wave
+  const int room = head_room(job.cache.size);
+  const int query_heads = job.cache.heads * job.group;
+  const int blocks = job.cache.heads * divide_up(job.group, part_members);
+  job.part_step = part_thread_tokens * threads / (room / 8);
+  job.max_parts =
+      std::clamp(workgroups_per_core * context.abilities.cores / blocks, 1, max_key_parts);
+  job.parts =
+      context.scratch(IntermediateScratch, sizeof(float) * job.rows * query_heads * job.max_parts *
+                                               (padded_head_size(job.cache.size) + 4));
+
+  int steps = divide_up(max_length, job.part_step);
+  if (job.window > 0 && job.causal != 0) steps = std::min(steps, job.window / job.part_step + 2);
+  context.launch({"attend_parts", threads, {item_bytes, room}},
+                 {job.rows, blocks, std::min(steps, job.max_parts)}, job);
+  context.launch({"merge_parts", threads},
+                 {divide_up(job.cache.size, merged_items), query_heads, job.rows}, job);
+}
+
+Groups prompt_groups(const AttendJob& job, int block_queries, int slice_items) {
+  return {int64_t{job.cache.heads} * divide_up(job.cache.size, slice_items),
+          divide_up(job.rows * job.group, block_queries)};
+}
+
+void attend_in_tiles(Context& context, const AttendJob& job, int item_bytes) {
+  constexpr int threads = 256, widest_slice = 256;
+  const int slice = std::min(head_room(job.cache.size), widest_slice);
+  context.launch({"attend_tiles", threads, {item_bytes, slice, slice}},
+                 prompt_groups(job, tile_queries, slice), job);
+}
+
+/// Its tiles take up to 40 KiB with matrices of side 16, and a query needs a lane.
+bool can_attend_in_matrices(const Abilities& abilities) {
+  const int side = abilities.matrix_size;
+  return side > 0 && abilities.subgroup_size >= side &&
+         abilities.subgroup_size <= side * side / 4 &&
+         abilities.shared_bytes >= static_cast<size_t>(side) * 2560;
+}
+
+/// Registers limit the slice, and for the widest heads the tile.
+void attend_in_matrices(Context& context, const AttendJob& job, int item_bytes) {
+  constexpr int subgroups = 4;
+  const int side = context.abilities.matrix_size, room = head_room(job.cache.size);
+  const int slice = std::min(room, 8 * side);
+  const int tile_tokens = room < max_head_size ? 2 * side : side;
+  context.launch({"attend_tiles.matrix",
+                  subgroups * context.abilities.subgroup_size,
+                  {item_bytes, room, slice, side, tile_tokens}},
+                 prompt_groups(job, subgroups * side, slice), job);
+}
+
+void attend(Context& context, const Attend& op, const AttendJob& job) {
+  const int item_bytes = cache_item_bytes(op.cache.format, context.precision);
+  if (job.rows <= max_decoding_rows) {
+    attend_in_decoding(context, job, item_bytes, op.paging.max_length);
+  } else if (context.precision == Precision::Fast && can_attend_in_matrices(context.abilities)) {
+    attend_in_matrices(context, job, item_bytes);
+  } else {
+    attend_in_tiles(context, job, item_bytes);
+  }
+}
+
+/// Attends among turned heads, which have their padding and no gates.
+void attend_turned(Context& context, const Attend& op, AttendJob job) {
+  const int size = job.cache.size, padded_size = padded_head_size(size);
+  const int query_heads = job.cache.heads * job.group, width = query_heads * padded_size;
+  const size_t bytes = sizeof(float) * job.rows * width;
+  const Address scratch = context.scratch(OperandScratch, 2 * bytes);
+  job.q = {scratch, width, width};
+  job.to = {scratch + bytes, width, width};
+  job.cache.size = padded_size;
+  job.gated = 0;
+
+  const Kernel turn{"turn_heads", head_threads(context.abilities)};
+  const Groups heads{query_heads, job.rows};
+  context.launch(
+      turn, heads,
+      TurnHeadsJob{view(op.q), job.q, {}, op.gated ? 2 * size : size, size, padded_size});
+  attend(context, op, job);
+  context.launch(turn, heads,
+                 TurnHeadsJob{job.to, view(op.out), op.gated ? view(op.q) : RowsView{}, padded_size,
+                              padded_size, size});
+}
+
+}  // namespace
+
+void run(Context& context, const Attend& op) {
+  const AttendJob job{.cache = view(op.cache, op.paging),
+                      .q = view(op.q),
+                      .to = view(op.out),
+                      .sinks = address(op.sinks),
+                      .rows = op.q.count,
+                      .group = op.out.width / op.cache.shape.head_size / op.cache.shape.heads,
+                      .scale = op.scale,
+                      .window = op.window,
+                      .causal = op.causal,
+                      .gated = op.gated};
+  if (op.cache.format == KvFormat::Int8) return attend_turned(context, op, job);
+  attend(context, op, job);
+}
+
+}  // namespace hearth::vulkan

@@ -1,0 +1,271 @@
+#version 460
+#extension GL_EXT_shader_explicit_arithmetic_types_float16 : require
+#extension GL_KHR_cooperative_matrix : require
+#extension GL_KHR_memory_scope_semantics : require
+#include "compute/vulkan/runtime/common.glsl"
+
+#include "compute/vulkan/kernels/attention/prompt.glsl"
+
+// Flash attention on cooperative matrices, for prompts at fast precision. A subgroup keeps `side`
+// queries and their sums in registers. The workgroup passes tiles of keys and values through shared
+// memory, whose traffic bounds it, and asks for each while the one before is used.
+//
+// Which items of a matrix a lane holds is opaque, so most tiles need only what can be done item by
+// item: scores are taken relative to a reference, which has a matrix of its own, and the weights
+// are totalled by a product with ones. The reference is a query's largest score at some earlier
+// tile. Only when a weight would grow too large for float16, or some keys are hidden, do the scores
+// go through shared memory to lanes that each have a share of one query.
+
+layout(constant_id = 5) const int side = 16;
+layout(constant_id = 6) const int tile_tokens = 32;
+
+#define Left coopmat<float16_t, gl_ScopeSubgroup, side, side, gl_MatrixUseA>
+#define Right coopmat<float16_t, gl_ScopeSubgroup, side, side, gl_MatrixUseB>
+#define Sums coopmat<float, gl_ScopeSubgroup, side, side, gl_MatrixUseAccumulator>
+#define HalfSums coopmat<float16_t, gl_ScopeSubgroup, side, side, gl_MatrixUseAccumulator>
+
+const int by_rows = gl_CooperativeMatrixLayoutRowMajor;
+const int by_columns = gl_CooperativeMatrixLayoutColumnMajor;
+
+const float largest_exponent = 8;    // e^8 is well within float16
+const float hidden_exponent = -200;  // gives a weight of 0
+
+const int block_queries = subgroups * side;
+const int head_matrices = head_room / side, slice_matrices = slice_items / side;
+const int tile_matrices = tile_tokens / side;
+const int key_eights = head_room / 8, value_eights = slice_items / 8;
+const int thread_keys = tile_tokens * key_eights / threads;
+const int thread_values = tile_tokens * value_eights / threads;
+const int sharers = subgroup_size / side;  // the lanes that have one query
+const int lane_fours = tile_tokens / 4 / sharers;
+
+// The strides are odd, to keep rows in different banks.
+const int key_stride = key_eights + 1, value_stride = value_eights + 1;
+const int weight_stride = tile_tokens / 8 + 1, float_stride = tile_tokens / 4 + 1;
+shared uvec4 key_tile[tile_tokens * key_stride];  // and at first the queries
+shared uvec4 value_tile[tile_tokens * value_stride];
+shared uvec4 weight_tile[block_queries * weight_stride];
+shared vec4 float_tile[block_queries * float_stride];
+
+Run run;
+StoredEight next_keys[thread_keys], next_values[thread_values];
+Left queries[head_matrices];
+Sums scores[tile_matrices], sums[slice_matrices], references, totals;
+// Of this lane's query.
+KeyRange seen;
+float reference;
+
+uvec4 to_halves(Eight eight) {
+  return uvec4(pack_saturating(eight.low.xy), pack_saturating(eight.low.zw),
+               pack_saturating(eight.high.xy), pack_saturating(eight.high.zw));
+}
+
+uvec4 to_halves(StoredEight stored) {
+  return item_bytes == 2 ? stored.words : to_halves(widen(stored));
+}
+
+/// In the block.
+int own_query() {
+  return thread_index() / sharers;
+}
+
+/// Which four items of a row of float_tile are this lane's n-th.
+int own_four(int n) {
+  return n * sharers + lane_index() % sharers;
+}
+
+int float_matrix_at(int matrix) {
+  return subgroup_index() * side * float_stride + matrix * side / 4;
+}
+
+void load_queries() {
+  for (int first = 0; first < block_queries; first += tile_tokens) {
+    barrier();
+    for (int at = thread_index(); at < tile_tokens * key_eights; at += threads) {
+      const Query query = query_in(run, block_start(block_queries) + first + at / key_eights);
+      key_tile[at + at / key_eights] =
+          to_halves(load_query_eight(query_address(query.row, query.head), at % key_eights));
+    }
+    barrier();
+    const int line = subgroup_index() * side - first;
+    if (line < 0 || line >= tile_tokens) continue;
+    [[unroll]] for (int k = 0; k < head_matrices; ++k)
+      coopMatLoad(queries[k], key_tile, line * key_stride + k * side / 8, key_stride, by_rows);
+  }
+}
+
+void request_tile(int start) {
+  const Address page = key_page(job.cache, run.page_table, start, kv_head());
+  [[unroll]] for (int n = 0; n < thread_keys; ++n) {
+    const int at = n * threads + thread_index();
+    next_keys[n] = load_eight(job.cache, page, nearest_in(run.by_any, start + at / key_eights),
+                              at % key_eights);
+  }
+  [[unroll]] for (int n = 0; n < thread_values; ++n) {
+    const int at = n * threads + thread_index();
+    next_values[n] = load_eight(job.cache, value_page(job.cache, page),
+                                nearest_in(run.by_any, start + at / value_eights),
+                                slice_start() / 8 + at % value_eights);
+  }
+}
+
+void share_tile() {
+  barrier();
+  [[unroll]] for (int n = 0; n < thread_keys; ++n) {
+    const int at = n * threads + thread_index();
+    key_tile[at + at / key_eights] = to_halves(next_keys[n]);
+  }
+  [[unroll]] for (int n = 0; n < thread_values; ++n) {
+    const int at = n * threads + thread_index();
+    value_tile[at + at / value_eights] = to_halves(next_values[n]);
+  }
+  barrier();
+}
+
+void compute_scores() {
+  [[unroll]] for (int m = 0; m < tile_matrices; ++m)
+    scores[m] = Sums(0);
+  [[unroll]] for (int k = 0; k < head_matrices; ++k) {
+    [[unroll]] for (int m = 0; m < tile_matrices; ++m) {
+      Right keys;
+      coopMatLoad(keys, key_tile, m * side * key_stride + k * side / 8, key_stride, by_columns);
+      scores[m] = coopMatMulAdd(queries[k], keys, scores[m]);
+    }
+  }
+}
+
+/// A matrix whose every row is filled with the number of the lanes that have its query.
+Sums spread(float x) {
+  subgroupBarrier();
+  [[unroll]] for (int n = 0; n < lane_fours; ++n) {
+    if (own_four(n) < side / 4) float_tile[own_query() * float_stride + own_four(n)] = vec4(x);
+  }
+  subgroupBarrier();
+  Sums filled;
+  coopMatLoad(filled, float_tile, float_matrix_at(0), float_stride, by_rows);
+  return filled;
+}
+
+bvec4 sees_four(int first) {
+  const ivec4 indices = first + ivec4(0, 1, 2, 3);
+  return equal(clamp(indices, seen.begin, seen.end - 1), indices);
+}
+
+/// Raises the references to the largest scores so far, and turns the scores into exponents.
+void renew_references(int start) {
+  subgroupBarrier();
+  [[unroll]] for (int m = 0; m < tile_matrices; ++m)
+    coopMatStore(scores[m], float_tile, float_matrix_at(m), float_stride, by_rows);
+  subgroupBarrier();
+  vec4 fours[lane_fours], tops = vec4(reference);
+  [[unroll]] for (int n = 0; n < lane_fours; ++n) {
+    fours[n] = job.scale * float_tile[own_query() * float_stride + own_four(n)];
+    tops = max(tops, mix(vec4(no_score), fours[n], sees_four(start + 4 * own_four(n))));
+  }
+  float top = max(max(tops.x, tops.y), max(tops.z, tops.w));
+  [[unroll]] for (int span = 1; span < sharers; span *= 2)
+    top = max(top, subgroupShuffleXor(top, span));
+  [[unroll]] for (int n = 0; n < lane_fours; ++n) {
+    float_tile[own_query() * float_stride + own_four(n)] =
+        mix(vec4(hidden_exponent), fours[n] - top, sees_four(start + 4 * own_four(n)));
+  }
+  subgroupBarrier();
+  [[unroll]] for (int m = 0; m < tile_matrices; ++m)
+    coopMatLoad(scores[m], float_tile, float_matrix_at(m), float_stride, by_rows);
+
+  const Sums shrink = spread(exp(reference - top));
+  totals = totals * shrink;
+  [[unroll]] for (int m = 0; m < slice_matrices; ++m)
+    sums[m] = sums[m] * shrink;
+  reference = top;
+  references = spread(top);
+}
+
+void turn_to_exponents(int start) {
+  Sums exponents[tile_matrices];
+  float top = 0;
+  [[unroll]] for (int m = 0; m < tile_matrices; ++m) {
+    exponents[m] = scores[m] * job.scale - references;
+    [[unroll]] for (int i = 0; i < references.length(); ++i)
+      top = max(top, exponents[m][i]);
+  }
+  const bool hides_some = start < run.by_all.begin || start + tile_tokens > run.by_all.end;
+  if (subgroupAny(hides_some || top > largest_exponent)) {
+    renew_references(start);
+  } else {
+    [[unroll]] for (int m = 0; m < tile_matrices; ++m)
+      scores[m] = exponents[m];
+  }
+}
+
+/// A product's result becomes an operand only by way of memory.
+void add_values() {
+  const int weights_at = subgroup_index() * side * weight_stride;
+  [[unroll]] for (int k = 0; k < tile_matrices; ++k) {
+    Sums weights = scores[k];
+    [[unroll]] for (int i = 0; i < weights.length(); ++i)
+      weights[i] = exp(weights[i]);
+    coopMatStore(HalfSums(weights), weight_tile, weights_at + k * side / 8, weight_stride, by_rows);
+  }
+  subgroupBarrier();
+  [[unroll]] for (int k = 0; k < tile_matrices; ++k) {
+    Left weights;
+    coopMatLoad(weights, weight_tile, weights_at + k * side / 8, weight_stride, by_rows);
+    totals = coopMatMulAdd(weights, Right(1), totals);
+    [[unroll]] for (int m = 0; m < slice_matrices; ++m) {
+      Right values;
+      coopMatLoad(values, value_tile, k * side * value_stride + m * side / 8, value_stride,
+                  by_rows);
+      sums[m] = coopMatMulAdd(weights, values, sums[m]);
+    }
+  }
+}
+
+void store_results(Query query) {
+  subgroupBarrier();
+  coopMatStore(totals, float_tile, float_matrix_at(0), float_stride, by_rows);
+  subgroupBarrier();
+  const float gain =
+      final_gain(reference, float_tile[own_query() * float_stride].x, sink_of(query.head));
+  [[unroll]] for (int first = 0; first < slice_matrices; first += tile_matrices) {
+    subgroupBarrier();
+    [[unroll]] for (int m = 0; m < tile_matrices; ++m)
+      coopMatStore(sums[first + m], float_tile, float_matrix_at(m), float_stride, by_rows);
+    subgroupBarrier();
+    [[dont_unroll]] for (int n = 0; n < lane_fours; ++n) {
+      store_result(query, slice_start() + first * side + 4 * own_four(n),
+                   gain * float_tile[own_query() * float_stride + own_four(n)]);
+    }
+  }
+}
+
+void attend_run() {
+  const Query query = query_in(run, block_start(block_queries) + own_query());
+  seen = visible_from(place_of(job.cache, query.row));
+  int start = run.by_any.begin & -tile_tokens;
+  request_tile(start);
+  load_queries();
+  reference = no_score;
+  references = Sums(no_score);
+  totals = Sums(0);
+  [[unroll]] for (int m = 0; m < slice_matrices; ++m)
+    sums[m] = Sums(0);
+
+  [[dont_unroll]] for (; start < run.by_any.end; start += tile_tokens) {
+    share_tile();
+    if (start + tile_tokens < run.by_any.end) request_tile(start + tile_tokens);
+    compute_scores();
+    turn_to_exponents(start);
+    add_values();
+  }
+  store_results(query);
+}
+
+void main() {
+  const int end_row = end_row_of_block(block_queries);
+  run.end_row = first_row_of_block(block_queries);
+  do {
+    run = run_from(run.end_row, end_row);
+    attend_run();
+  } while (run.end_row < end_row);
+}

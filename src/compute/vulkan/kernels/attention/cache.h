@@ -1,0 +1,40 @@
+#pragma once
+
+#include <algorithm>
+#include <bit>
+
+#include "compute/vulkan/context.h"
+#include "compute/vulkan/kernels/attention/jobs.h"
+
+// A K/V cache as its kernels see it.
+
+namespace hearth::vulkan {
+
+static_assert(page_tokens == 64 && max_head_size == 512 && sizeof(Place) == 12,
+              "the shaders have these too");
+
+inline int cache_item_bytes(KvFormat format, Precision precision) {
+  if (format == KvFormat::Int8) return 1;
+  return precision == Precision::Fast ? 2 : 4;
+}
+
+inline int padded_head_size(int size) {
+  return round_up(size, 16);
+}
+
+/// Kernels are compiled for only these few sizes.
+inline int head_room(int size) {
+  return std::max(64, static_cast<int>(std::bit_ceil(static_cast<unsigned>(size))));
+}
+
+/// Of a workgroup that takes one head through shared memory.
+inline int head_threads(const Abilities& abilities) {
+  return std::max(32, abilities.subgroup_size);
+}
+
+inline CacheView view(const KvCache& cache, const Paging& paging) {
+  return {address(Array<std::byte>{cache.pages}), address(paging.places),
+          address(paging.page_tables), cache.shape.heads, cache.shape.head_size};
+}
+
+}  // namespace hearth::vulkan
