@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "compute/gpu_module.h"
+#include "compute/vulkan/kernels/products/prompt/tiling.h"
 #include "compute/vulkan/kernels/weights/weights.h"
 #include "compute/vulkan/loader.h"
 #include "compute/vulkan/tiering/courier.h"
@@ -27,7 +28,9 @@ class VulkanDevice final : public Device {
   bool shares_main_memory() const override { return context_.gpu.card.shares_main_memory(); }
   // The stages of copies, part-filled blocks of small buffers, and the driver's code and tables.
   uint64_t overhead() const override { return 192 << 20; }
-  bool rounds_weights() const override { return context_.precision == Precision::Fast; }
+  bool rounds_weights() const override {
+    return multiplies_halves(context_.abilities, context_.precision);
+  }
   int best_step_rows() const override {
     return context_.gpu.card.shares_main_memory() ? 512 : 4096;
   }

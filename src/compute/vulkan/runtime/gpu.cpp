@@ -35,7 +35,8 @@ Abilities abilities_of(const Card& card) {
   abilities.integer_dots = card.features.dots.shaderIntegerDotProduct == VK_TRUE &&
                            (card.fast_integer_dots || card.is_software());
   if (has_matrix_shaders() && abilities.half_arithmetic && can_control_subgroups(card) &&
-      card.features.v12.vulkanMemoryModel == VK_TRUE) {
+      card.features.v12.vulkanMemoryModel == VK_TRUE &&
+      card.v12.shaderRoundingModeRTEFloat16 == VK_TRUE) {
     abilities.matrix_size = card.matrix_size;
   }
   return abilities;
