@@ -27,25 +27,28 @@ void check_products(Rig& rig, DType type, const std::vector<int>& row_counts) {
   }
 }
 
+void check_company(Rig& rig, DType type, const Shape& shape) {
+  const Weight* weight = rig.matrix(type, shape);
+  const Rows in = rig.random_rows(7, static_cast<int>(shape.columns));
+  const Norm norm = rig.rms_norm(in.width);
+  const auto product = [&](int first, int count) {
+    const Rows out = rig.poisoned_rows(count, static_cast<int>(shape.rows));
+    rig.device.run(Project{in.slice(first, count), norm, {{weight, out}}});
+    return out;
+  };
+  const Rows all = product(0, in.count);
+  for (const auto& [first, count] : {std::pair{3, 1}, {6, 1}, {1, 2}}) {
+    demand_identical(rig.read(all.slice(first, count)), rig.read(product(first, count)),
+                     "the other rows of the step");
+  }
+  rig.keep(all);
+}
+
 /// A GPU has tiles of several heights, and chooses by the number of rows and of columns.
 void check_company(Rig& rig, DType type) {
   const std::vector<int> widths = widths_for(type);
-  for (const Shape& shape : {Shape{widths.back(), 37}, Shape{widths.front(), 3101}}) {
-    const Weight* weight = rig.matrix(type, shape);
-    const Rows in = rig.random_rows(7, static_cast<int>(shape.columns));
-    const Norm norm = rig.rms_norm(in.width);
-    const auto product = [&](int first, int count) {
-      const Rows out = rig.poisoned_rows(count, static_cast<int>(shape.rows));
-      rig.device.run(Project{in.slice(first, count), norm, {{weight, out}}});
-      return out;
-    };
-    const Rows all = product(0, in.count);
-    for (const auto& [first, count] : {std::pair{3, 1}, {6, 1}, {1, 2}}) {
-      demand_identical(rig.read(all.slice(first, count)), rig.read(product(first, count)),
-                       "the other rows of the step");
-    }
-    rig.keep(all);
-  }
+  check_company(rig, type, {widths.back(), 37});
+  check_company(rig, type, {widths.front(), 3101});
 }
 
 void check_embed(Rig& rig, DType type) {
@@ -219,6 +222,10 @@ std::vector<Check> all_checks() {
     checks.add_exact_prompt(fmt::format("project {}, prompt", entry.name),
                             [=](Rig& rig) { check_products(rig, type, {9, 51}); });
   }
+  // Such rows pass through a GPU's shared memory in pieces, whose size depends on the company.
+  checks.add(
+      "project, long rows in company",
+      [](Rig& rig) { check_company(rig, DType::Q4_0, {16416, 301}); }, int8_error);
   checks.add_exact_prompt("project, long prompt", [](Rig& rig) {
     check_products(rig, DType::Q4_0, {531});
     for (const DType type : {DType::Q6_K, DType::BF16}) check_products(rig, type, {131});

@@ -40,6 +40,28 @@ void check_biased_route(Rig& rig) {
   rig.keep(routing.experts, weights.width);
 }
 
+/// Only the biases count, and many are equal. There are more experts than a GPU's block has
+/// threads.
+void check_tied_route(Rig& rig) {
+  constexpr int width = 32;
+  constexpr int experts = 301;
+  std::vector<float> biases(experts);
+  for (float& bias : biases) bias = -0.25F * static_cast<float>(rig.below(60));
+  biases.back() = 0.5F;
+  for (const int used : {1, 10, max_experts_used}) {
+    const Rows weights = rig.poisoned_rows(1, used);
+    const Routing routing{used, rig.array(std::vector<int32_t>(used, -1)), weights.data};
+    rig.device.run(Route{.in = rig.random_rows(1, width),
+                         .router = rig.matrix(DType::F32, {width, experts}),
+                         .renormalize = used > 1,
+                         .routing = routing,
+                         .scale = 0,
+                         .bias = rig.vector(biases)});
+    rig.keep(weights);
+    rig.keep(routing.experts, used);
+  }
+}
+
 /// The last expert is so popular that it becomes a matrix product while the others stay dot
 /// products.
 Routing random_routing(Rig& rig, int rows) {
@@ -143,6 +165,7 @@ void add_expert_checks(CheckList& checks) {
   checks.add("route F32", [](Rig& rig) { check_route(rig, DType::F32); });
   checks.add("route Q8_0", [](Rig& rig) { check_route(rig, DType::Q8_0); });
   checks.add("route, biased and shared", check_biased_route);
+  checks.add("route, with ties", check_tied_route);
   checks.add(
       "experts, floats", [](Rig& rig) { check_experts(rig, DType::F16, DType::F32, false); },
       int16_error);
