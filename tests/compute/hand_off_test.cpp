@@ -34,6 +34,20 @@ TEST_P(HandOffs, OnlyTheAnsweredRowsChangeAndOnlyAtTheReceive) {
   EXPECT_THAT(rig.read(out), testing::ElementsAre(9, 8, 3, 4, 8, 9));
 }
 
+TEST_P(HandOffs, EachSendIsServedInTurnThoughNoneIsReceived) {
+  const Array<int32_t> number = rig.array<int32_t>({0});
+  std::vector<int32_t> seen;
+  const auto work = [&](Exchange& exchange) { seen.push_back(exchange.parcel<int32_t>(0)[0]); };
+  const auto hand_off = device->prepare({.parcels = {{number, 1}}, .work = work});
+  const auto recorded = device->record([&] { hand_off->send(); });
+  for (const int32_t value : {1, 2, 3, 4, 5}) {
+    device->upload(number, std::vector{value});
+    value == 3 ? device->replay(*recorded) : hand_off->send();
+  }
+  device->wait();
+  EXPECT_THAT(seen, testing::ElementsAre(1, 2, 3, 4, 5));
+}
+
 TEST_P(HandOffs, AnAnswerMayHaveThousandsOfRows) {
   constexpr int rows = 2500, width = 11;
   const std::vector<float> items = rig.values(size_t{rows} * width, -1, 1);
