@@ -178,6 +178,7 @@ void Queue::drain() noexcept {
     await(ticket());
   } catch (const std::exception&) {
     if (failure_ == VK_SUCCESS) failure_ = VK_ERROR_DEVICE_LOST;
+    vkQueueWaitIdle(queue_);  // the batches before one that was refused may still be running
   }
 }
 
