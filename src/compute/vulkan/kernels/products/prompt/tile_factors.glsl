@@ -71,29 +71,29 @@ void locate_factors() {
 }
 
 /// The thread's first chunk of those from a row of SteppedRows on.
-ConstantWords4 own_chunks(Address start, int line) {
-  return ConstantWords4(advance(start, line, step_chunks * chunk_bytes) +
-                        uint(thread_index() * chunk_bytes));
+Address own_chunks(Address start, int line) {
+  return advance(start, line, step_chunks * chunk_bytes) + uint(thread_index() * chunk_bytes);
 }
 
 void fetch_operand(int step) {
   const int line = step * job.operand.rows;
   ConstantWords4 all = ConstantWords4(advance(job.operand.chunks, line, step_chunks * chunk_bytes));
-  ConstantWords4 own = own_chunks(job.operand.chunks, line + tile.first);
+  ConstantWords4 own = ConstantWords4(own_chunks(job.operand.chunks, line + tile.first));
   [[unroll]] for (int i = 0; i < operand_passes; ++i) {
     if (is_within(copied_row(i), tile_rows, copied_rows))
       operand_ahead[i] = picked ? all.at[picked_chunks[i]] : own.at[i * threads];
   }
 }
 
-/// A pass divides `output_columns`.
 void fetch_panel(int step) {
   const int line = step * job.result.to.width + first_column;
-  ConstantWords4 weight = own_chunks(job.weight, line), gate = own_chunks(job.gate, line);
+  const Address weight = own_chunks(job.weight, line);
+  const Address gate = own_chunks(job.gate, line) - output_columns * step_chunks * chunk_bytes;
   [[unroll]] for (int i = 0; i < panel_passes; ++i) {
-    panel_ahead[i] = is_gate_row(i * copied_rows)
-                         ? gate.at[i * threads - output_columns * step_chunks]
-                         : weight.at[i * threads];
+    // The first form is a constant.
+    const int row = output_columns % copied_rows == 0 ? i * copied_rows : copied_row(i);
+    if (is_within(copied_row(i), tile_columns, copied_rows))
+      panel_ahead[i] = ConstantWords4(is_gate_row(row) ? gate : weight).at[i * threads];
   }
 }
 
@@ -136,8 +136,10 @@ void stage_factors(int base) {
     if (is_within(copied_row(i), tile_rows, copied_rows))
       stage[base + copied_row(i) * line_stride + own_chunk()] = operand_ahead[i];
   }
-  [[unroll]] for (int i = 0; type == panel_type && i < panel_passes; ++i)
-    stage[base + weights_start + copied_row(i) * line_stride + own_chunk()] = panel_ahead[i];
+  [[unroll]] for (int i = 0; type == panel_type && i < panel_passes; ++i) {
+    if (is_within(copied_row(i), tile_columns, copied_rows))
+      stage[base + weights_start + copied_row(i) * line_stride + own_chunk()] = panel_ahead[i];
+  }
   [[unroll]] for (int i = 0; type != panel_type && i < run_passes; ++i) {
     if (!is_within(unpacked_row(i), tile_columns, unpacked_rows)) break;
     const uint first =

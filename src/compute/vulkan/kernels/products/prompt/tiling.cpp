@@ -10,9 +10,22 @@ Tiling float_tiling(int rows) {
   return {.rows = 64, .columns = 128, .teams_down = 16, .teams_across = 16};
 }
 
-/// Everything grows with the side of a matrix, so small ones go through the same motions.
+/// Only rasterizers have such small matrices, and each product of two takes them long to compile.
+/// This is the least that goes through all the motions.
+Tiling small_matrix_tiling(const Abilities& abilities) {
+  return {.halves = true,
+          .rows = 32,
+          .columns = 32,
+          .teams_down = 2,
+          .teams_across = 2,
+          .team_threads = abilities.subgroup_size,
+          .side = abilities.matrix_size,
+          .step_chunks = 2};
+}
+
 Tiling matrix_tiling(const Abilities& abilities, int rows, bool /*picked*/) {
   const int side = abilities.matrix_size;
+  if (side < 16) return small_matrix_tiling(abilities);
   const bool is_short = rows <= 2 * side;
   // A tall tile's long step takes 37 KiB.
   const bool has_room = abilities.shared_bytes >= size_t{40} << 10;
