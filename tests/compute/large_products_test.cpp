@@ -37,6 +37,53 @@ void multiply_with_gate(Rig& rig, int width, int columns, int rows, DType type, 
   rig.keep(residual);
 }
 
+/// Whatever a panel's columns are added to or multiplied by must start where they do.
+void multiply_with_every_option(Rig& rig, int rows, int columns) {
+  constexpr int width = 96;
+  const Rows out = rig.random_rows(rows, columns);
+  rig.device.run(Project{.in = rig.exact_rows(rows, width),
+                         .outputs = {{.weight = rig.matrix(DType::Q8_0, {width, columns}),
+                                      .out = out,
+                                      .bias = rig.vector(rig.values(columns, -1, 1)),
+                                      .gate = rig.matrix(DType::Q4_1, {width, columns}),
+                                      .activation = Activation::GeluTanh,
+                                      .accumulate = true,
+                                      .times = rig.random_rows(rows, columns)}}});
+  rig.keep(out);
+}
+
+/// Neighbouring rows would overflow float16 and vanish in it. Each is judged by its own size.
+void multiply_extreme_rows(Rig& rig) {
+  constexpr int rows = 12, width = 96, columns = 40;
+  std::vector<float> items = rig.values(size_t{rows} * width, -1, 1);
+  for (size_t i = 0; i < items.size(); ++i) items[i] *= i / width % 2 == 0 ? 1e12F : 1e-12F;
+  const Rows out = rig.poisoned_rows(rows, columns);
+  rig.device.run(Project{.in = rig.rows(rows, width, items),
+                         .outputs = {{rig.matrix(DType::Q8_0, {width, columns}), out}}});
+  for (int row = 0; row < rows; ++row) rig.keep(out.slice(row, 1));
+}
+
+/// Expert 2 fills many tiles, expert 3 whole ones exactly, 4 has no picks, and 1 is absent.
+void multiply_popular_experts(Rig& rig) {
+  constexpr int rows = 1100, used = 2, width = 160, hidden = 72, matrices = 5;
+  std::vector<int32_t> picks;
+  for (int row = 0; row < rows; ++row) {
+    const int32_t rare[] = {0, 1, 5};
+    picks.insert(picks.end(), {row < 256 ? 3 : rare[rig.below(3)], 2});
+  }
+  const Rows out = rig.packed(rig.poisoned_rows(rows * used, width));
+  rig.device.run(Experts{.in = rig.random_rows(rows, width),
+                         .norm = rig.rms_norm(width),
+                         .routing = {used, rig.array(picks)},
+                         .table = rig.array<int32_t>({4, -1, 0, 3, 2, 1}),
+                         .table_size = matrices + 1,
+                         .gate = rig.matrix(DType::Q8_0, {width, hidden, matrices}),
+                         .up = rig.matrix(DType::Q4_1, {width, hidden, matrices}),
+                         .down = rig.matrix(DType::F16, {hidden, width, matrices}),
+                         .out = out});
+  rig.keep(out);
+}
+
 std::vector<Check> large_checks() {
   CheckList checks;
   checks.add("long_rows",
@@ -56,6 +103,13 @@ std::vector<Check> large_checks() {
   checks.add_exact_prompt("panels", [](Rig& rig) {
     multiply_with_gate(rig, 32, 36001, 130, DType::Q8_0, DType::Q4_1);
   });
+  checks.add_exact_prompt("long_prompt", [](Rig& rig) {
+    multiply_with_gate(rig, 256, 324, 2100, DType::Q4_K, DType::Q6_K);
+  });
+  checks.add_exact_prompt("cut_panels",
+                          [](Rig& rig) { multiply_with_every_option(rig, 1030, 2801); });
+  checks.add("popular_experts", multiply_popular_experts, int16_error);
+  checks.add("extreme_rows", multiply_extreme_rows, int16_error);
   return checks.all;
 }
 

@@ -11,7 +11,8 @@ namespace hearth::vulkan {
 namespace {
 
 constexpr int least_panel_tiles = 8;
-constexpr size_t most_panel_bytes = size_t{64} << 20;
+/// Enough for a few waves of tiles.
+constexpr size_t panel_bytes_per_core = size_t{512} << 10;
 constexpr int wanted_tiles_per_core = 2;
 constexpr int least_part_width = 256;
 
@@ -111,6 +112,7 @@ void multiply_panels(Context& context, const Operand& operand, std::span<const P
 }
 
 void multiply_by_panels(Context& context, const Operand& operand, const Product& product) {
+  const size_t most_panel_bytes = panel_bytes_per_core * context.abilities.cores;
   std::vector<Panel> panels;
   size_t bytes = 0;
   for (const ProductOutput& output : product.outputs) {
