@@ -82,6 +82,11 @@ void read_features(Card& card) {
 int find_matrix_size(VkInstance instance, const Card& card) {
   namespace extension = matrix_extension;
   if (!card.has(extension::name)) return 0;
+  // A driver may list the extension and its shapes, and still lack the feature.
+  extension::Features features;
+  VkPhysicalDeviceFeatures2 all{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2, &features};
+  vkGetPhysicalDeviceFeatures2(card.handle, &all);
+  if (features.matrices == VK_FALSE) return 0;
   auto* list = reinterpret_cast<extension::ListShapes*>(
       vkGetInstanceProcAddr(instance, extension::list_shapes_name));
   if (list == nullptr) return 0;
