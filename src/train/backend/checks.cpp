@@ -76,6 +76,16 @@ void check_finishes(Bench& b, int m, int n, int k) {
                 .saved = b.matrix(m, n, Item::Activation, 0, 4)});
 }
 
+/// Float16 holds neither factor, and one row of the first is a million times the others.
+void check_product_range(Bench& b) {
+  const Matrix faint = b.matrix(40, 64, Item::Activation, -1e-12F, 1e-12F),
+               out = b.scratch(40, 48, Item::Activation);
+  b.run(Activate{.x = b.matrix(1, 64, Item::Activation, -1e-6F, 1e-6F), .out = faint.slice(0, 1)});
+  b.run(Product{.a = faint, .b = b.matrix(48, 64, Item::Activation, -1e7F, 1e7F), .out = out});
+  b.run(Activate{.x = out.slice(0, 1), .out = b.matrix(1, 48)});
+  b.run(Activate{.x = out.slice(1, 39), .out = b.matrix(39, 48)});
+}
+
 /// As autoresearch does it if the pairs are halves, and else as Llama does.
 PrepareHeads preparation_for(Bench& b, const Heads& heads, int rows, Pairing pairing) {
   const bool by_halves = pairing == Pairing::Halves;
@@ -122,6 +132,21 @@ void check_attention(Bench& b, const Heads& heads, int sequences, int window,
   b.run(op);
   b.run(AttendBackward{prepare, op, b.matrix(rows, width), b.matrix(rows, op.qkv.columns),
                        b.matrix(rows, heads.keys, f32)});
+}
+
+/// Float16 holds neither the values nor the gradients, each of which is compared on its own scale.
+void check_attention_range(Bench& b) {
+  constexpr int rows = 48, size = 32;
+  const Heads heads{1, 1, size, rows};
+  const Matrix qkv = b.matrix(rows, 3 * size), d_qkv = b.scratch(rows, 3 * size, Item::Activation);
+  b.run(Activate{.x = b.matrix(rows, size, Item::Activation, -1e6F, 1e6F),
+                 .out = qkv.strip(heads.value_column(0), size)});
+  const Attend op{heads, rows, qkv, b.matrix(rows, size), b.scratch(1, Attend::context_unit, f32)};
+  b.run(op);
+  b.run(AttendBackward{
+      {heads, qkv}, op, b.matrix(rows, size, Item::Activation, -1e-12F, 1e-12F), d_qkv});
+  for (int part = 0; part < 3; ++part)
+    b.run(Activate{.x = d_qkv.strip(part * size, size), .out = b.matrix(rows, size)});
 }
 
 void check_loss(Bench& b, int vocabulary, float cap) {
@@ -235,13 +260,16 @@ std::vector<OperationCheck> operation_checks() {
   add("product", check_products, 104, 144, 528, 1);
   add("product, ragged", check_products, 50, 35, 131, 1);
   add("product, batched", check_products, 32, 48, 64, 3);
+  add("product, batched and deep", check_products, 32, 48, 592, 3);
   add("product, batched and thin", check_products, 1, 1, 32, 2);
+  add("product, beyond float16", check_product_range);
   add("product with squared ReLU", check_finishes, 150, 272, 592);
   add("product with squared ReLU, long", check_finishes, 18000, 272, 32);
   add("heads of 32", check_heads, Heads{3, 1, 32, 50}, Pairing::Halves);
   add("heads of 64, paired", check_heads, Heads{12, 6, 64, 9}, Pairing::Neighbours);
   add("heads of 128", check_heads, Heads{6, 3, 128, 9}, Pairing::Halves);
   add("attention, 32", check_attention, Heads{4, 2, 32, 70}, 2, 20, Pairing::Halves);
+  add("attention, 32, beyond float16", check_attention_range);
   add("attention, 64, whole", check_attention, Heads{2, 2, 64, 256}, 1, 256, Pairing::Neighbours);
   add("attention, 64, narrow window", check_attention, Heads{3, 1, 64, 300}, 2, 5, Pairing::Halves);
   add("attention, 128, short", check_attention, Heads{2, 2, 128, 24}, 3, 24, std::nullopt);

@@ -4,6 +4,7 @@
 
 #include <gtest/gtest.h>
 
+#include "base/system.h"
 #include "compute/cpu/instruction_sets.h"
 #include "compute/selftest/worst_error.h"
 #include "train/backend/checks.h"
@@ -20,12 +21,19 @@ namespace {
 
 using selftest::worst_error;
 
+/// The GPU that HEARTH_TEST_DEVICE names, or else the CPU with each instruction set.
 std::vector<std::unique_ptr<Backend>> backends_under_test(Precision precision, int threads) {
   std::vector<std::unique_ptr<Backend>> all;
 #ifdef HEARTH_EMULATED_AVX512
   all.push_back(make_cpu_backend(cpu::choose_kernels({}), cpu::emulated::training::kernels,
                                  precision, threads));
 #else
+  const DeviceOptions options{environment("HEARTH_TEST_DEVICE").value_or("cpu"), precision};
+  if (names_gpu(options)) {
+    Progress silent;
+    all.push_back(open_backend(options, silent));
+    return all;
+  }
   for (const cpu::Kernels& kernels : cpu::runnable_kernels())
     all.push_back(make_cpu_backend(kernels.name, precision, threads));
 #endif
@@ -43,7 +51,7 @@ std::vector<OperationCheck> short_checks() {
 
 class TrainingConformance : public testing::TestWithParam<OperationCheck> {};
 
-TEST_P(TrainingConformance, EveryInstructionSetMatchesFloat64) {
+TEST_P(TrainingConformance, EveryBackendMatchesFloat64) {
   const CheckResults expected = results_on(*make_reference_backend(), GetParam());
   for (const Precision precision : {Precision::Full, Precision::Fast}) {
     for (const auto& backend : backends_under_test(precision, 3)) {
@@ -54,7 +62,7 @@ TEST_P(TrainingConformance, EveryInstructionSetMatchesFloat64) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Cpu, TrainingConformance, testing::ValuesIn(short_checks()),
+INSTANTIATE_TEST_SUITE_P(Operations, TrainingConformance, testing::ValuesIn(short_checks()),
                          [](const auto& test) {
                            std::string name = test.param.name;
                            std::ranges::replace_if(
@@ -78,6 +86,30 @@ TEST(TrainingBackends, GiveTheSameBitsSideBySideAndOnAnyThreads) {
   EXPECT_TRUE(run_all(3, 0) == alone);
   other.join();
   EXPECT_TRUE(beside == alone);
+}
+
+// A GPU may have no float64, but a total still keeps its 53 bits.
+TEST(Totals, AreAddedToInFloat64) {
+  for (const auto& backend : backends_under_test(Precision::Full, 1)) {
+    Pool pool(*backend);
+    const Tensor x = pool.take(1, 256, Item::Float), total = pool.take(1, 1, Item::Double);
+    const auto plus_square = [&](double start, float item) {
+      std::vector<float> items(x.size());
+      items[0] = item;
+      upload(*backend, x, items);
+      backend->write(total.address, std::as_bytes(std::span(&start, 1)));
+      backend->run(SumSquares{x, total});
+      return download_doubles(*backend, total)[0];
+    };
+    for (const double start :
+         {0.0, 0.1, -0.1, -9.0, -9.000000001, 7.0, 1e12 / 3, -1e12 / 3, 1e300}) {
+      for (const float item : {0.0F, 3.0F, 0x3p-20F, 0x5p40F})
+        EXPECT_DOUBLE_EQ(plus_square(start, item), start + double{item} * item) << start;
+    }
+    EXPECT_TRUE(std::isnan(plus_square(1, NAN)));
+    EXPECT_TRUE(std::isnan(plus_square(NAN, 1)));
+    EXPECT_EQ(plus_square(-1, INFINITY), INFINITY);
+  }
 }
 
 TEST(WorstError, IsRelativeToEachMatrixAndNeverPassesNaN) {
