@@ -24,6 +24,17 @@ layout(constant_id = 6) const int tile_tokens = 32;
 #define Sums coopmat<float, gl_ScopeSubgroup, side, side, gl_MatrixUseAccumulator>
 #define HalfSums coopmat<float16_t, gl_ScopeSubgroup, side, side, gl_MatrixUseAccumulator>
 
+// A GPU needs these loops unrolled, to keep their arrays in registers. The small matrices are
+// lavapipe's, which would take minutes to compile that.
+#define FOR_EACH(i, count, statement)               \
+  if (side < 16) {                                  \
+    [[dont_unroll]] for (int i = 0; i < count; ++i) \
+      statement;                                    \
+  } else {                                          \
+    [[unroll]] for (int i = 0; i < count; ++i)      \
+      statement;                                    \
+  }
+
 const int by_rows = gl_CooperativeMatrixLayoutRowMajor;
 const int by_columns = gl_CooperativeMatrixLayoutColumnMajor;
 
@@ -78,6 +89,12 @@ int float_matrix_at(int matrix) {
   return subgroup_index() * side * float_stride + matrix * side / 4;
 }
 
+Left load_query_matrix(int line, int k) {
+  Left matrix;
+  coopMatLoad(matrix, key_tile, line * key_stride + k * side / 8, key_stride, by_rows);
+  return matrix;
+}
+
 void load_queries() {
   for (int first = 0; first < block_queries; first += tile_tokens) {
     barrier();
@@ -89,49 +106,51 @@ void load_queries() {
     barrier();
     const int line = subgroup_index() * side - first;
     if (line < 0 || line >= tile_tokens) continue;
-    [[unroll]] for (int k = 0; k < head_matrices; ++k)
-      coopMatLoad(queries[k], key_tile, line * key_stride + k * side / 8, key_stride, by_rows);
+    FOR_EACH(k, head_matrices, queries[k] = load_query_matrix(line, k));
   }
 }
 
+/// This thread's n-th share of a tile that is `eights` wide, from eight `first` of the heads on.
+StoredEight request(Address page, int start, int n, int first, int eights) {
+  const int at = n * threads + thread_index();
+  return load_eight(job.cache, page, nearest_in(run.by_any, start + at / eights),
+                    first + at % eights);
+}
+
+/// Where that share goes.
+int place_in_tile(int n, int eights) {
+  const int at = n * threads + thread_index();
+  return at + at / eights;
+}
+
 void request_tile(int start) {
-  const Address page = key_page(job.cache, run.page_table, start, kv_head());
-  [[unroll]] for (int n = 0; n < thread_keys; ++n) {
-    const int at = n * threads + thread_index();
-    next_keys[n] = load_eight(job.cache, page, nearest_in(run.by_any, start + at / key_eights),
-                              at % key_eights);
-  }
-  [[unroll]] for (int n = 0; n < thread_values; ++n) {
-    const int at = n * threads + thread_index();
-    next_values[n] = load_eight(job.cache, value_page(job.cache, page),
-                                nearest_in(run.by_any, start + at / value_eights),
-                                slice_start() / 8 + at % value_eights);
-  }
+  const Address keys = key_page(job.cache, run.page_table, start, kv_head());
+  const Address values = value_page(job.cache, keys);
+  const int first = slice_start() / 8;
+  FOR_EACH(n, thread_keys, next_keys[n] = request(keys, start, n, 0, key_eights));
+  FOR_EACH(n, thread_values, next_values[n] = request(values, start, n, first, value_eights));
 }
 
 void share_tile() {
   barrier();
-  [[unroll]] for (int n = 0; n < thread_keys; ++n) {
-    const int at = n * threads + thread_index();
-    key_tile[at + at / key_eights] = to_halves(next_keys[n]);
-  }
-  [[unroll]] for (int n = 0; n < thread_values; ++n) {
-    const int at = n * threads + thread_index();
-    value_tile[at + at / value_eights] = to_halves(next_values[n]);
-  }
+  FOR_EACH(n, thread_keys, key_tile[place_in_tile(n, key_eights)] = to_halves(next_keys[n]));
+  FOR_EACH(n, thread_values,
+           value_tile[place_in_tile(n, value_eights)] = to_halves(next_values[n]));
   barrier();
+}
+
+void add_to_scores(int k) {
+  [[unroll]] for (int m = 0; m < tile_matrices; ++m) {
+    Right keys;
+    coopMatLoad(keys, key_tile, m * side * key_stride + k * side / 8, key_stride, by_columns);
+    scores[m] = coopMatMulAdd(queries[k], keys, scores[m]);
+  }
 }
 
 void compute_scores() {
   [[unroll]] for (int m = 0; m < tile_matrices; ++m)
     scores[m] = Sums(0);
-  [[unroll]] for (int k = 0; k < head_matrices; ++k) {
-    [[unroll]] for (int m = 0; m < tile_matrices; ++m) {
-      Right keys;
-      coopMatLoad(keys, key_tile, m * side * key_stride + k * side / 8, key_stride, by_columns);
-      scores[m] = coopMatMulAdd(queries[k], keys, scores[m]);
-    }
-  }
+  FOR_EACH(k, head_matrices, add_to_scores(k));
 }
 
 /// A matrix whose every row is filled with the number of the lanes that have its query.
@@ -198,6 +217,12 @@ void turn_to_exponents(int start) {
   }
 }
 
+Right load_values(int k, int m) {
+  Right values;
+  coopMatLoad(values, value_tile, k * side * value_stride + m * side / 8, value_stride, by_rows);
+  return values;
+}
+
 /// A product's result becomes an operand only by way of memory.
 void add_values() {
   const int weights_at = subgroup_index() * side * weight_stride;
@@ -212,12 +237,19 @@ void add_values() {
     Left weights;
     coopMatLoad(weights, weight_tile, weights_at + k * side / 8, weight_stride, by_rows);
     totals = coopMatMulAdd(weights, Right(1), totals);
-    [[unroll]] for (int m = 0; m < slice_matrices; ++m) {
-      Right values;
-      coopMatLoad(values, value_tile, k * side * value_stride + m * side / 8, value_stride,
-                  by_rows);
-      sums[m] = coopMatMulAdd(weights, values, sums[m]);
-    }
+    FOR_EACH(m, slice_matrices, sums[m] = coopMatMulAdd(weights, load_values(k, m), sums[m]));
+  }
+}
+
+/// As many of the sums as float_tile holds.
+void store_piece(Query query, float gain, int first) {
+  subgroupBarrier();
+  [[unroll]] for (int m = 0; m < tile_matrices; ++m)
+    coopMatStore(sums[first + m], float_tile, float_matrix_at(m), float_stride, by_rows);
+  subgroupBarrier();
+  [[dont_unroll]] for (int n = 0; n < lane_fours; ++n) {
+    store_result(query, slice_start() + first * side + 4 * own_four(n),
+                 gain * float_tile[own_query() * float_stride + own_four(n)]);
   }
 }
 
@@ -225,18 +257,9 @@ void store_results(Query query) {
   subgroupBarrier();
   coopMatStore(totals, float_tile, float_matrix_at(0), float_stride, by_rows);
   subgroupBarrier();
-  const float gain =
-      final_gain(reference, float_tile[own_query() * float_stride].x, sink_of(query.head));
-  [[unroll]] for (int first = 0; first < slice_matrices; first += tile_matrices) {
-    subgroupBarrier();
-    [[unroll]] for (int m = 0; m < tile_matrices; ++m)
-      coopMatStore(sums[first + m], float_tile, float_matrix_at(m), float_stride, by_rows);
-    subgroupBarrier();
-    [[dont_unroll]] for (int n = 0; n < lane_fours; ++n) {
-      store_result(query, slice_start() + first * side + 4 * own_four(n),
-                   gain * float_tile[own_query() * float_stride + own_four(n)]);
-    }
-  }
+  const float total = float_tile[own_query() * float_stride].x;
+  const float gain = final_gain(reference, total, sink_of(query.head));
+  FOR_EACH(piece, slice_matrices / tile_matrices, store_piece(query, gain, piece * tile_matrices));
 }
 
 void attend_run() {
