@@ -24,10 +24,12 @@ layout(constant_id = 6) const int tile_tokens = 32;
 #define Sums coopmat<float, gl_ScopeSubgroup, side, side, gl_MatrixUseAccumulator>
 #define HalfSums coopmat<float16_t, gl_ScopeSubgroup, side, side, gl_MatrixUseAccumulator>
 
-// A GPU needs these loops unrolled, to keep their arrays in registers. The small matrices are
-// lavapipe's, which would take minutes to compile that.
+const bool is_lavapipe = side == 8;
+
+// A GPU needs these loops unrolled, to keep their arrays in registers. Lavapipe would take minutes
+// to compile that.
 #define FOR_EACH(i, count, statement)               \
-  if (side < 16) {                                  \
+  if (is_lavapipe) {                                \
     [[dont_unroll]] for (int i = 0; i < count; ++i) \
       statement;                                    \
   } else {                                          \
@@ -65,6 +67,16 @@ Sums scores[tile_matrices], sums[slice_matrices], references, totals;
 // Of this lane's query.
 KeyRange seen;
 float reference;
+
+/// Lavapipe's lanes never part, and it takes a subgroup's barrier for the workgroup's, which goes
+/// wrong when only some subgroups come to it.
+void await_lanes() {
+  if (is_lavapipe) {
+    subgroupMemoryBarrierShared();
+  } else {
+    subgroupBarrier();
+  }
+}
 
 uvec4 to_halves(Eight eight) {
   return uvec4(pack_saturating(eight.low.xy), pack_saturating(eight.low.zw),
@@ -155,11 +167,11 @@ void compute_scores() {
 
 /// A matrix whose every row is filled with the number of the lanes that have its query.
 Sums spread(float x) {
-  subgroupBarrier();
+  await_lanes();
   [[unroll]] for (int n = 0; n < lane_fours; ++n) {
     if (own_four(n) < side / 4) float_tile[own_query() * float_stride + own_four(n)] = vec4(x);
   }
-  subgroupBarrier();
+  await_lanes();
   Sums filled;
   coopMatLoad(filled, float_tile, float_matrix_at(0), float_stride, by_rows);
   return filled;
@@ -172,10 +184,10 @@ bvec4 sees_four(int first) {
 
 /// Raises the references to the largest scores so far, and turns the scores into exponents.
 void renew_references(int start) {
-  subgroupBarrier();
+  await_lanes();
   [[unroll]] for (int m = 0; m < tile_matrices; ++m)
     coopMatStore(scores[m], float_tile, float_matrix_at(m), float_stride, by_rows);
-  subgroupBarrier();
+  await_lanes();
   vec4 fours[lane_fours], tops = vec4(reference);
   [[unroll]] for (int n = 0; n < lane_fours; ++n) {
     fours[n] = job.scale * float_tile[own_query() * float_stride + own_four(n)];
@@ -188,7 +200,7 @@ void renew_references(int start) {
     float_tile[own_query() * float_stride + own_four(n)] =
         mix(vec4(hidden_exponent), fours[n] - top, sees_four(start + 4 * own_four(n)));
   }
-  subgroupBarrier();
+  await_lanes();
   [[unroll]] for (int m = 0; m < tile_matrices; ++m)
     coopMatLoad(scores[m], float_tile, float_matrix_at(m), float_stride, by_rows);
 
@@ -232,7 +244,7 @@ void add_values() {
       weights[i] = exp(weights[i]);
     coopMatStore(HalfSums(weights), weight_tile, weights_at + k * side / 8, weight_stride, by_rows);
   }
-  subgroupBarrier();
+  await_lanes();
   [[unroll]] for (int k = 0; k < tile_matrices; ++k) {
     Left weights;
     coopMatLoad(weights, weight_tile, weights_at + k * side / 8, weight_stride, by_rows);
@@ -243,10 +255,10 @@ void add_values() {
 
 /// As many of the sums as float_tile holds.
 void store_piece(Query query, float gain, int first) {
-  subgroupBarrier();
+  await_lanes();
   [[unroll]] for (int m = 0; m < tile_matrices; ++m)
     coopMatStore(sums[first + m], float_tile, float_matrix_at(m), float_stride, by_rows);
-  subgroupBarrier();
+  await_lanes();
   [[dont_unroll]] for (int n = 0; n < lane_fours; ++n) {
     store_result(query, slice_start() + first * side + 4 * own_four(n),
                  gain * float_tile[own_query() * float_stride + own_four(n)]);
@@ -254,9 +266,9 @@ void store_piece(Query query, float gain, int first) {
 }
 
 void store_results(Query query) {
-  subgroupBarrier();
+  await_lanes();
   coopMatStore(totals, float_tile, float_matrix_at(0), float_stride, by_rows);
-  subgroupBarrier();
+  await_lanes();
   const float total = float_tile[own_query() * float_stride].x;
   const float gain = final_gain(reference, total, sink_of(query.head));
   FOR_EACH(piece, slice_matrices / tile_matrices, store_piece(query, gain, piece * tile_matrices));
