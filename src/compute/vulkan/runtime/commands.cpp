@@ -43,6 +43,7 @@ void CommandWriter::barrier(VkPipelineStageFlags next) {
 
 void CommandWriter::write(const Command& command) {
   if (const auto* signal = std::get_if<Signal>(&command.action)) {
+    stages_ |= VK_PIPELINE_STAGE_ALL_COMMANDS_BIT;  // only this takes in the event's last setting
     barrier(VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT | VK_PIPELINE_STAGE_HOST_BIT);
     return vkCmdSetEvent(buffer_, signal->event, stages_);
   }
