@@ -83,16 +83,16 @@ int run_of_halves() {
 void load_own(Block x, int first_row, bool is_second) {
   const int run_octets = run_items / 8, turns = head_size / desk_columns;
   uvec4 octets[turns * run_octets];
-  [[unroll]] for (int i = 0; i < turns * run_octets; ++i) {
+  UNROLLED(i, turns * run_octets) {
     const int column = i / run_octets * desk_columns + run_column() + i % run_octets * 8;
     octets[i] = fetch_octet(x, first_row + run_row(), column);
   }
   const float scale = is_second ? scales.own_second : scales.own_first;
-  [[unroll]] for (int turn = 0; turn < turns; ++turn) {
+  UNROLLED(turn, turns) {
     [[unroll]] for (int i = 0; i < run_octets; ++i)
       cells[run_of_halves() + i] = scaled_halves(octets[turn * run_octets + i], scale);
     share_in_subgroup();
-    [[unroll]] for (int i = 0; i < tile_matrices; ++i) {
+    UNROLLED(i, tile_matrices) {
       Left loaded;
       coopMatLoad(loaded, cells, desk() + i * half_cells, half_stride, by_rows);
       if (is_second) {
@@ -118,7 +118,7 @@ bool has_share(int i) {
 void fetch(Task task, int head, int first_row) {
   const Block first = first_of(task, !owns_queries, head),
               second = second_of(task, !owns_queries, head);
-  [[unroll]] for (int i = 0; i < thread_octets; ++i) {
+  UNROLLED(i, thread_octets) {
     first_octets[i] = fetch_octet(first, first_row + share_of(i).x, 8 * share_of(i).y);
     second_octets[i] = fetch_octet(second, first_row + share_of(i).x, 8 * share_of(i).y);
   }
@@ -127,7 +127,7 @@ void fetch(Task task, int head, int first_row) {
 }
 
 void stage() {
-  [[unroll]] for (int i = 0; i < thread_octets; ++i) {
+  UNROLLED(i, thread_octets) {
     if (!has_share(i)) continue;
     const int cell = share_of(i).x * tile_stride + share_of(i).y;
     cells[first_tile + cell] = scaled_halves(first_octets[i], scales.first);
@@ -141,7 +141,7 @@ void stage() {
 /// Of the owned rows with the j-th row of matrices in a tile.
 Sums products(int j, bool of_seconds) {
   Sums found = Sums(0);
-  [[unroll]] for (int i = 0; i < head_matrices; ++i) {
+  UNROLLED(i, head_matrices) {
     const int cell =
         (of_seconds ? second_tile : first_tile) + j * side * tile_stride + i * half_cells;
     Right met;
@@ -173,14 +173,14 @@ void note_largest(float top) {
   share_in_subgroup();
   Sums shrinks;
   coopMatLoad(shrinks, row_shrinks, subgroup_index() * side, 0, by_columns);
-  [[unroll]] for (int i = 0; i < head_matrices; ++i)
-    sums[i] = sums[i] * shrinks;
+  UNROLLED(i, head_matrices)
+  sums[i] = sums[i] * shrinks;
 }
 
 /// Leaves the weights of the tile's rows on the desk. Its first row is `ahead` of the first owned.
 void find_running_weights(int ahead, bool at_edge) {
-  for (int j = 0; j < tile_matrices; ++j)
-    coopMatStore(products(j, false), cells, desk() + j * float_cells, float_stride, by_rows);
+  UNROLLED(j, tile_matrices)
+  coopMatStore(products(j, false), cells, desk() + j * float_cells, float_stride, by_rows);
   share_in_subgroup();
   vec4 scores[run_items / 4];
   [[unroll]] for (int i = 0; i < run_items / 4; ++i)
@@ -236,14 +236,14 @@ void meet_tile(int ahead) {
   if (role == role_output) {
     find_running_weights(ahead, at_edge);
   } else {
-    for (int j = 0; j < tile_matrices; ++j) find_backward_weights(j, ahead, at_edge);
+    UNROLLED(j, tile_matrices) find_backward_weights(j, ahead, at_edge);
   }
   share_in_subgroup();
-  for (int j = 0; j < tile_matrices; ++j) {
+  UNROLLED(j, tile_matrices) {
     const int start = (needs_d_scores ? first_tile : second_tile) + j * side * tile_stride;
     Left weights;
     coopMatLoad(weights, cells, desk() + j * half_cells, half_stride, by_rows);
-    [[unroll]] for (int i = 0; i < head_matrices; ++i) {
+    UNROLLED(i, head_matrices) {
       Right met;
       coopMatLoad(met, cells, start + i * half_cells, tile_stride, by_rows);
       sums[i] = coopMatMulAdd(weights, met, sums[i]);
@@ -261,10 +261,10 @@ void give_result(Task task, int first_row) {
     if (row < job.context && run_column() == 0)
       figures_of(job.log_sums, task, task.head).at[row] = largest - forward_power + log2(total);
   }
-  [[unroll]] for (int turn = 0; turn < head_size / desk_columns; ++turn) {
-    [[unroll]] for (int i = 0; i < tile_matrices; ++i)
-      coopMatStore(sums[turn * tile_matrices + i], cells, desk() + i * float_cells, float_stride,
-                   by_rows);
+  UNROLLED(turn, head_size / desk_columns) {
+    UNROLLED(i, tile_matrices)
+    coopMatStore(sums[turn * tile_matrices + i], cells, desk() + i * float_cells, float_stride,
+                 by_rows);
     share_in_subgroup();
     for (int i = 0; i < run_items / 4 && row < job.context; i += 2) {
       const vec4 low = scales.result * uintBitsToFloat(cells[run_of_floats() + i]);
@@ -293,8 +293,8 @@ void main() {
     row_deltas[thread_index()] = figures.y * scales.delta;
   }
   for (int i = thread_index(); i < side * side; i += threads) leads[i] = i % side - i / side;
-  [[unroll]] for (int i = 0; i < head_matrices; ++i)
-    sums[i] = Sums(0);
+  UNROLLED(i, head_matrices)
+  sums[i] = Sums(0);
 
   for (int head = 0, tile = 0; head < streamed_heads();) {
     const int ahead = (tiles.x + tile) * tile_rows - own_row;

@@ -25,6 +25,11 @@ layout(constant_id = 4) const bool is_rasterizer = false;
 /// odd number of them, which spreads a matrix over the banks.
 const int half_cells = side / 8, float_cells = side / 4;
 
+/// A loop that a GPU unrolls. A rasterizer would take minutes to compile that, so it is kept from
+/// knowing that the step is 1.
+#define UNROLLED(i, count) \
+  [[unroll]] for (int i = 0; i < count; i += is_rasterizer ? int(min(gl_NumWorkGroups.z, 1)) : 1)
+
 uint pack_halves(vec2 pair) {
   return packFloat2x16(f16vec2(pair));
 }

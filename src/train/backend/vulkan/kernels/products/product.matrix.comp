@@ -53,14 +53,14 @@ int cell_of_matrix(bool transposed, int line, int step) {
 }
 
 void fetch(Block a, Block b, int first) {
-  [[unroll]] for (int i = 0; i < thread_octets; ++i) {
+  UNROLLED(i, thread_octets) {
     a_octets[i] = fetch_share(a, a_transposed, first, i);
     b_octets[i] = fetch_share(b, b_transposed, first, i);
   }
 }
 
 void stage(int start, vec2 scales) {
-  [[unroll]] for (int i = 0; i < thread_octets; ++i) {
+  UNROLLED(i, thread_octets) {
     cells[start + cell_of_share(a_transposed, i)] = scaled_halves(a_octets[i], scales.x);
     cells[start + operand_cells + cell_of_share(b_transposed, i)] =
         scaled_halves(b_octets[i], scales.y);
@@ -95,7 +95,7 @@ void finish_strip(ivec2 corner, float gain) {
   const int row_quads = own_columns * float_cells, lane_quads = side * row_quads / subgroup_size;
   const int start = subgroup_index() * side * (row_quads + 1), layer = int(gl_WorkGroupID.z);
   vec4 extras[lane_quads];
-  [[unroll]] for (int i = 0; i < lane_quads; ++i) {
+  UNROLLED(i, lane_quads) {
     const uint index = i * subgroup_size + lane_index();
     const ivec2 at = ivec2(index / row_quads, index % row_quads);
     extras[i] = load_extra(layer, corner.x + at.x, corner.y + 4 * at.y);
@@ -103,7 +103,7 @@ void finish_strip(ivec2 corner, float gain) {
   [[unroll]] for (int j = 0; j < own_columns; ++j)
     coopMatStore(sums[j], cells, start + j * float_cells, row_quads + 1, by_rows);
   share_in_subgroup();
-  [[unroll]] for (int i = 0; i < lane_quads; ++i) {
+  UNROLLED(i, lane_quads) {
     const uint index = i * subgroup_size + lane_index();
     const ivec2 at = ivec2(index / row_quads, index % row_quads);
     const vec4 quad = gain * uintBitsToFloat(cells[start + at.x * (row_quads + 1) + at.y]);
