@@ -90,17 +90,21 @@ int find_matrix_size(VkInstance instance, const Card& card) {
   auto* list = reinterpret_cast<extension::ListShapes*>(
       vkGetInstanceProcAddr(instance, extension::list_shapes_name));
   if (list == nullptr) return 0;
-  uint32_t best = 0;
-  for (const auto& shape :
-       enumerate<extension::Shape>([&](auto... shapes) { list(card.handle, shapes...); })) {
-    const bool suits = shape.m == shape.n && shape.m == shape.k &&
-                       (shape.m == 8 || shape.m == 16) && shape.a_type == extension::float16 &&
-                       shape.b_type == extension::float16 && shape.c_type == extension::float32 &&
-                       shape.result_type == extension::float32 &&
-                       shape.scope == extension::subgroup_scope;
-    if (suits) best = std::max(best, shape.m);
+  const auto shapes =
+      enumerate<extension::Shape>([&](auto... all_shapes) { list(card.handle, all_shapes...); });
+  const auto has_sums = [&](uint32_t side, auto type) {
+    return std::ranges::any_of(shapes, [&](const extension::Shape& shape) {
+      return shape.m == side && shape.n == side && shape.k == side &&
+             shape.a_type == extension::float16 && shape.b_type == extension::float16 &&
+             shape.c_type == type && shape.result_type == type &&
+             shape.scope == extension::subgroup_scope;
+    });
+  };
+  // Sums are taken in float32, but attention converts them to float16 ones to store them.
+  for (const int side : {16, 8}) {
+    if (has_sums(side, extension::float32) && has_sums(side, extension::float16)) return side;
   }
-  return static_cast<int>(best);
+  return 0;
 }
 
 Card describe(VkInstance instance, VkPhysicalDevice handle) {
