@@ -60,9 +60,21 @@ void check_cells(Rig& rig) {
       {{1, {1, 1, 1}}, {1, {2, 2, 1}}},
       {{32, {0, 0}}, {5, {3, 3, 0, 1}}, {70, {empty, 1}}},
       {{67, {3, 3, 4}}, {34, {1, 1}}, {1, {0, 0}}},
+      // More sequences than a decoding step has, which end on both sides of its length.
+      {{9, {0, 0}},
+       {8, {1, 1, 0, 1}},
+       {1, {2, 2}},
+       {8, {3, 3}},
+       {2, {4, 4}},
+       {24, {5, 5}},
+       {25, {6, 6}},
+       {1, {7, 7, 0, 1}},
+       {3, {empty, 8}},
+       {11, {empty, 9}}},
+      {{10, {1, 1, 8}}, {1, {0, 0}}, {1, {8, 8}}, {1, {9, 9}}, {1, {6, 6}}},
   };
   DeltaNet op = random_layer(rig, {2, 4, 24, 40}, HeadOrder::Tiled, weak_decay);
-  op.cells = poisoned_cells(rig, op.shape, 8);
+  op.cells = poisoned_cells(rig, op.shape, 10);
   for (const std::vector<Part>& step : steps) {
     std::vector<CellUse> uses;
     for (const Part& part : step) uses.insert(uses.end(), part.rows, part.use);

@@ -124,6 +124,32 @@ void check_steered_sample(Rig& rig, const LogitsShape& shape) {
   rig.keep(out, count + 1);
 }
 
+/// Of so many tokens, the winner's random number is within a few millionths of 1, where a GPU's
+/// logarithm is coarse. A cut-off's bin also holds thousands.
+void check_wide_sample(Rig& rig, const LogitsShape& shape) {
+  constexpr int count = 13;
+  std::vector<SampleSettings> settings = varied_settings(rig, count);
+  for (SampleSettings& each : settings) each.row = 0;
+  const Array<int32_t> out = rig.array(std::vector<int32_t>(count, -2));
+  rig.device.run(Sample{.logits = rig.rows(1, shape.vocabulary, random_logits(rig, 1, shape)),
+                        .count = count,
+                        .settings = rig.array(settings),
+                        .recent = random_tokens(rig, Sample::max_recent, shape.vocabulary),
+                        .out = out});
+  rig.keep(out, count);
+}
+
+/// More queries than a GPU answers at once.
+void check_many_scores(Rig& rig, const LogitsShape& shape) {
+  constexpr int rows = 5, count = 261;
+  std::vector<ScoreQuery> queries(count);
+  for (int i = 0; i < count; ++i) queries[i] = {i % rows, i, i % 3};
+  const auto out = rig.array(std::vector<ScoredToken>(count * Score::answer_size, {-2, NAN}));
+  rig.device.run(Score{rig.rows(rows, shape.vocabulary, random_logits(rig, rows, shape)), count,
+                       rig.array(queries), random_tokens(rig, count, shape.vocabulary), out});
+  rig.keep(out, count * Score::answer_size);
+}
+
 /// The first token that is scored has just been drawn.
 void check_score(Rig& rig, const LogitsShape& shape) {
   const int vocabulary = shape.vocabulary;
@@ -163,10 +189,12 @@ void add_sample_checks(CheckList& checks) {
   add("sample, ties", check_sample, {4100, 6, 2});
   add("sample, masks and biases", check_steered_sample, {4133, 14});
   add("sample, masks and ties", check_steered_sample, {1003, 6, 2});
+  add("sample, a real vocabulary", check_wide_sample, {151'936, 2});
   add("score", check_score, {5001, 14});
   add("score, ties", check_score, {1003, 6, 2});
   add("score, few tokens", check_score, {7, 200});
   add("score, many tokens", check_score, {263'003, 14});
+  add("score, many queries", check_many_scores, {50, 14});
 }
 
 }  // namespace hearth::selftest
