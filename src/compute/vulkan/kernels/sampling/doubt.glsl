@@ -13,12 +13,12 @@ struct Doubt {
 };
 
 uint64_t tallied_count() {
-  return own_tally().sums.counts[thread_index()];
+  return own_tally().sums.bins[thread_index()].count;
 }
 
 uint64_t tallied_chance() {
-  const int bin = thread_index();
-  return join_halves(own_tally().sums.high_chances[bin], own_tally().sums.low_chances[bin]);
+  const SampleBin bin = own_tally().sums.bins[thread_index()];
+  return join_halves(bin.high_chance, bin.low_chance);
 }
 
 Doubt find_doubt() {

@@ -21,11 +21,14 @@ struct SampleSlice {
   uint64_t winner;       // the highest ticket of those that are sure to pass the cut-offs
 };
 
-/// What the workgroups of a draw add up. A chance is kept in two halves.
+struct SampleBin {
+  uint count;
+  uint low_chance, high_chance;  // the halves of one number
+};
+
+/// What the workgroups of a draw add up.
 struct SampleTally {
-  uint counts[sample_bins];
-  uint low_chances[sample_bins];
-  uint high_chances[sample_bins];
+  SampleBin bins[sample_bins];
   uint candidate_count;
 };
 

@@ -54,7 +54,7 @@ uint mask_word(ItemRange mask, int token) {
 void clear_tally() {
   const int bin = thread_index();
   TallyPlace tally = own_tally();
-  tally.sums.counts[bin] = tally.sums.low_chances[bin] = tally.sums.high_chances[bin] = 0;
+  tally.sums.bins[bin] = SampleBin(0, 0, 0);
   if (bin == 0) tally.sums.candidate_count = 0;
 }
 

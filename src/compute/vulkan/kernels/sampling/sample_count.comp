@@ -26,7 +26,7 @@ void main() {
   total = wide_sum(total);
   if (bin == 0) own_slices().at[gl_WorkGroupID.x].chance = total;
   TallyPlace tally = own_tally();
-  if (counts[bin] > 0) atomicAdd(tally.sums.counts[bin], counts[bin]);
+  if (counts[bin] > 0) atomicAdd(tally.sums.bins[bin].count, counts[bin]);
   if (own_bin() > 0)
-    ADD_TO_HALVES(tally.sums.high_chances[bin], tally.sums.low_chances[bin], own_bin());
+    ADD_TO_HALVES(tally.sums.bins[bin].high_chance, tally.sums.bins[bin].low_chance, own_bin());
 }
