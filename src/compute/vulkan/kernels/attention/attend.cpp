@@ -8,7 +8,7 @@ namespace {
 
 void attend_in_decoding(Context& context, AttendJob job, int item_bytes, int max_length) {
   constexpr int threads = 128;
-  constexpr int workgroups_per_core = 3;  // one row's make one wave
+  constexpr int workgroups_per_core = 2;  // one row's make one wave
   const int room = head_room(job.cache.size);
   const int query_heads = job.cache.heads * job.group;
   const int blocks = job.cache.heads * divide_up(job.group, part_members);
@@ -32,19 +32,20 @@ Groups prompt_groups(const AttendJob& job, int block_queries, int slice_items) {
           divide_up(job.rows * job.group, block_queries)};
 }
 
+/// Wider slices would spare wide heads some scores, but make the kernel several times slower.
 void attend_in_tiles(Context& context, const AttendJob& job, int item_bytes) {
-  constexpr int threads = 256, widest_slice = 256;
+  constexpr int threads = 256, widest_slice = 128;
   const int slice = std::min(head_room(job.cache.size), widest_slice);
-  context.launch({"attend_tiles", threads, {item_bytes, slice, slice}},
+  context.launch({"attend_tiles", threads, {item_bytes, slice}},
                  prompt_groups(job, tile_queries, slice), job);
 }
 
-/// Its tiles take up to 40 KiB with matrices of side 16, and a query needs a lane.
+/// Each query needs a lane, each lane four items of a matrix, and the tiles 40 KiB at a side of 16.
 bool can_attend_in_matrices(const Abilities& abilities) {
   const int side = abilities.matrix_size;
   return side > 0 && abilities.subgroup_size >= side &&
          abilities.subgroup_size <= side * side / 4 &&
-         abilities.shared_bytes >= static_cast<size_t>(side) * 2560;
+         abilities.shared_bytes >= (size_t{40} << 10) * side / 16;
 }
 
 /// Registers limit the slice, and for the widest heads the tile.
@@ -55,7 +56,7 @@ void attend_in_matrices(Context& context, const AttendJob& job, int item_bytes) 
   const int tile_tokens = room < max_head_size ? 2 * side : side;
   context.launch({"attend_tiles.matrix",
                   subgroups * context.abilities.subgroup_size,
-                  {item_bytes, room, slice, side, tile_tokens}},
+                  {item_bytes, slice, room, side, tile_tokens}},
                  prompt_groups(job, subgroups * side, slice), job);
 }
 

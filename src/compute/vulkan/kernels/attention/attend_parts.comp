@@ -13,6 +13,8 @@
 // The rows' workgroups for one part are neighbours, so the drafts of a sequence meet its keys in
 // the second-level cache, and the parts that are not needed come last.
 
+layout(constant_id = 3) const int head_room = 128;
+
 const int team_threads = head_room / 8;
 const int teams = threads / team_threads;
 const int step_tokens = teams * part_thread_tokens;

@@ -16,6 +16,7 @@
 // tile. Only when a weight would grow too large for float16, or some keys are hidden, do the scores
 // go through shared memory to lanes that each have a share of one query.
 
+layout(constant_id = 4) const int head_room = 128;
 layout(constant_id = 5) const int side = 16;
 layout(constant_id = 6) const int tile_tokens = 32;
 

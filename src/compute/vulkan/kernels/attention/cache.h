@@ -22,7 +22,7 @@ inline int padded_head_size(int size) {
   return round_up(size, 16);
 }
 
-/// Kernels are compiled for only these few sizes.
+/// A power of two that the heads do not exceed. Kernels are compiled for only these few sizes.
 inline int head_room(int size) {
   return std::max(64, static_cast<int>(std::bit_ceil(static_cast<unsigned>(size))));
 }

@@ -6,8 +6,6 @@
 #include "compute/vulkan/kernels/attention/paging.glsl"
 
 layout(constant_id = 2) const int item_bytes = 2;
-/// A power of two that the heads do not exceed.
-layout(constant_id = 3) const int head_room = 128;
 
 int token_bytes(CacheView cache) {
   return padded(cache.size) * item_bytes;

@@ -8,7 +8,7 @@
 #include "compute/vulkan/kernels/attention/attend.glsl"
 #include "compute/vulkan/kernels/attention/pages.glsl"
 
-layout(constant_id = 4) const int slice_items = 128;
+layout(constant_id = 3) const int slice_items = 128;
 
 /// The rows of a block that belong to one sequence.
 struct Run {

@@ -9,6 +9,7 @@
 // all that it reads is asked for at the start.
 
 JOB(StoreKvJob);
+layout(constant_id = 3) const int head_room = 128;
 
 const int thread_items = (head_room + threads - 1) / threads;
 
