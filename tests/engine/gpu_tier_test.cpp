@@ -35,6 +35,7 @@ class WatchedMemory final : public FlexibleMemory {
   uint64_t bytes = 0;
   uint64_t peak = 0;
   std::vector<size_t> reserved;
+  bool driver_has_refused = false;  // as Vulkan's do with a mapped file
 
   std::unique_ptr<Buffer> reserve(size_t most) override {
     reserved.push_back(most);
@@ -52,7 +53,10 @@ class WatchedMemory final : public FlexibleMemory {
   }
   void release_scratch() override { inner_.release_scratch(); }
   std::unique_ptr<Buffer> pin(std::span<const std::byte> memory, Access access) override {
-    return pins_allowed-- > 0 ? inner_.pin(memory, access) : nullptr;
+    if (pins_allowed-- <= 0) return nullptr;
+    std::unique_ptr<Buffer> pinned = inner_.pin(memory, access);
+    driver_has_refused |= pinned == nullptr;
+    return pinned;
   }
   std::unique_ptr<Feed> open_feed() override { return std::make_unique<FailingFeed>(*this); }
 
@@ -201,7 +205,10 @@ TEST_P(CachedExperts, GiveThemFromAFolderFromSeveralFilesAndOnTwoDevices) {
   EXPECT_LT(error_of(hybrid, folder), 1e-4);
   CachedModel split(split_gguf(file, 3)[0], GetParam(), {.boundaries = {1}});
   EXPECT_LT(error_of(hybrid, split), 1e-4);
-  EXPECT_THAT(split.notes, testing::IsEmpty());
+  const auto refusals =
+      std::ranges::count(split.memories, true, &WatchedMemory::driver_has_refused);
+  EXPECT_EQ(std::ssize(split.notes), refusals);
+  EXPECT_THAT(split.notes, testing::Each(testing::HasSubstr("refuses to pin")));
 }
 
 TEST_P(CachedExperts, GiveThemAndSaySoOnceWherePinningIsRefused) {

@@ -5,8 +5,9 @@
 namespace hearth::vulkan {
 namespace {
 
-/// Vulkan cannot say that an import is only to be read. These drivers either take such memory or
-/// refuse it at once. Intel's may take it, and lose the device when it is first used.
+/// Vulkan cannot say that an import is only to be read. Lavapipe takes a mapped file, and
+/// NVIDIA's driver refuses it at once. Intel's may take it, and lose the device when it is first
+/// used.
 bool may_be_offered_files(const Card& card) {
   return card.is_software() || card.v12.driverID == VK_DRIVER_ID_NVIDIA_PROPRIETARY;
 }
