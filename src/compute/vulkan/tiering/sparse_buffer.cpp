@@ -16,8 +16,8 @@ size_t in_granules(size_t bytes) {
 
 }  // namespace
 
-// The space is meant for all buffers together. But the drivers that have under a terabyte, which
-// are Mesa's, give the size of one there.
+// The sparse address space is meant for all buffers together, but RADV gives the size of one there.
+// So the sum is left to the driver to refuse.
 uint64_t SparseBuffer::largest(const Memory& memory) {
   const Card& card = memory.gpu_.card;
   const auto bytes =
