@@ -4,6 +4,8 @@
 namespace hearth::train::vk {
 namespace {
 
+constexpr int attention_subgroups = 4;  // with cooperative matrices
+
 /// Of Q, K and V, and of dO if there is one.
 Address attention_scales(Context& context, const Attend& op, const Matrix& d_out) {
   if (context.matrix_size == 0) return 0;
@@ -34,9 +36,10 @@ AttentionJob attention_job(Context& context, const Attend& op, const Matrix& d_o
 
 void launch_role(Context& context, int role, const Heads& heads, const AttentionJob& job,
                  Order order = Order::After) {
-  const int side = context.matrix_size, subgroups = 4;
-  const int threads = side > 0 ? subgroups * context.abilities.subgroup_size : pass_threads;
-  const int block_rows = side > 0 ? subgroups * side : threads / 4;
+  const int side = context.matrix_size;
+  const int threads =
+      side > 0 ? attention_subgroups * context.abilities.subgroup_size : pass_threads;
+  const int block_rows = side > 0 ? attention_subgroups * side : threads / 4;
   const int owned_heads =
       role == role_output || role == role_d_queries ? heads.queries : heads.keys;
   context.launch(

@@ -173,14 +173,15 @@ void note_largest(float top) {
   share_in_subgroup();
   Sums shrinks;
   coopMatLoad(shrinks, row_shrinks, subgroup_index() * side, 0, by_columns);
-  UNROLLED(i, head_matrices)
-  sums[i] = sums[i] * shrinks;
+  UNROLLED(i, head_matrices) {
+    sums[i] = sums[i] * shrinks;
+  }
 }
 
 /// Leaves the weights of the tile's rows on the desk. Its first row is `ahead` of the first owned.
 void find_running_weights(int ahead, bool at_edge) {
-  UNROLLED(j, tile_matrices)
-  coopMatStore(products(j, false), cells, desk() + j * float_cells, float_stride, by_rows);
+  for (int j = 0; j < tile_matrices; j += hidden_one)
+    coopMatStore(products(j, false), cells, desk() + j * float_cells, float_stride, by_rows);
   share_in_subgroup();
   vec4 scores[run_items / 4];
   [[unroll]] for (int i = 0; i < run_items / 4; ++i)
@@ -236,10 +237,10 @@ void meet_tile(int ahead) {
   if (role == role_output) {
     find_running_weights(ahead, at_edge);
   } else {
-    UNROLLED(j, tile_matrices) find_backward_weights(j, ahead, at_edge);
+    for (int j = 0; j < tile_matrices; j += hidden_one) find_backward_weights(j, ahead, at_edge);
   }
   share_in_subgroup();
-  UNROLLED(j, tile_matrices) {
+  for (int j = 0; j < tile_matrices; j += hidden_one) {
     const int start = (needs_d_scores ? first_tile : second_tile) + j * side * tile_stride;
     Left weights;
     coopMatLoad(weights, cells, desk() + j * half_cells, half_stride, by_rows);
@@ -262,9 +263,10 @@ void give_result(Task task, int first_row) {
       figures_of(job.log_sums, task, task.head).at[row] = largest - forward_power + log2(total);
   }
   UNROLLED(turn, head_size / desk_columns) {
-    UNROLLED(i, tile_matrices)
-    coopMatStore(sums[turn * tile_matrices + i], cells, desk() + i * float_cells, float_stride,
-                 by_rows);
+    UNROLLED(i, tile_matrices) {
+      coopMatStore(sums[turn * tile_matrices + i], cells, desk() + i * float_cells, float_stride,
+                   by_rows);
+    }
     share_in_subgroup();
     for (int i = 0; i < run_items / 4 && row < job.context; i += 2) {
       const vec4 low = scales.result * uintBitsToFloat(cells[run_of_floats() + i]);
@@ -293,8 +295,9 @@ void main() {
     row_deltas[thread_index()] = figures.y * scales.delta;
   }
   for (int i = thread_index(); i < side * side; i += threads) leads[i] = i % side - i / side;
-  UNROLLED(i, head_matrices)
-  sums[i] = Sums(0);
+  UNROLLED(i, head_matrices) {
+    sums[i] = Sums(0);
+  }
 
   for (int head = 0, tile = 0; head < streamed_heads();) {
     const int ahead = (tiles.x + tile) * tile_rows - own_row;

@@ -25,10 +25,10 @@ layout(constant_id = 4) const bool is_rasterizer = false;
 /// odd number of them, which spreads a matrix over the banks.
 const int half_cells = side / 8, float_cells = side / 4;
 
-/// A loop that a GPU unrolls. A rasterizer would take minutes to compile that, so it is kept from
-/// knowing that the step is 1.
-#define UNROLLED(i, count) \
-  [[unroll]] for (int i = 0; i < count; i += is_rasterizer ? int(min(gl_NumWorkGroups.z, 1)) : 1)
+/// A rasterizer would take minutes to compile the loops that a GPU unrolls, so it is kept from
+/// knowing their step.
+#define hidden_one (is_rasterizer ? int(min(gl_NumWorkGroups.z, 1)) : 1)
+#define UNROLLED(i, count) [[unroll]] for (int i = 0; i < count; i += hidden_one)
 
 uint pack_halves(vec2 pair) {
   return packFloat2x16(f16vec2(pair));

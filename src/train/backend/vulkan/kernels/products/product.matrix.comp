@@ -129,7 +129,7 @@ void main() {
     stage(start, scales);
     barrier();
     fetch(a, b, first + tile_steps);
-    for (int step = 0; step < tile_steps / side; ++step) multiply(start, own, step);
+    UNROLLED(step, tile_steps / side) multiply(start, own, step);
     start = 2 * operand_cells - start;
   }
   barrier();
