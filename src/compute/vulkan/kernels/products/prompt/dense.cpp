@@ -10,10 +10,8 @@
 namespace hearth::vulkan {
 namespace {
 
-constexpr int least_panel_tiles = 8;
 /// Enough for a few waves of tiles.
 constexpr size_t panel_bytes_per_core = size_t{512} << 10;
-constexpr int wanted_tiles_per_core = 2;
 constexpr int least_part_width = 256;
 
 int tiles_down(const Operand& operand) {
@@ -138,18 +136,18 @@ int parts_for(const Context& context, const Operand& operand, const Product& pro
   int64_t tiles = 0;
   for (const ProductOutput& output : product.outputs)
     tiles += tiles_down(operand) * operand.tiling.tiles_across(output);
-  const int wanted = wanted_tiles_per_core * context.abilities.cores;
+  const int wanted = operand.tiling.per_core * context.abilities.cores;
   return std::min(static_cast<int>(wanted / tiles), operand.width / least_part_width);
 }
 
 }  // namespace
 
 void multiply_prompt(Context& context, const Product& product, Precision precision) {
-  const Tiling tiling = Tiling::choose(context.abilities, precision, product.rows, false);
+  const Tiling tiling = Tiling::choose(context.abilities, precision, product);
   const Operand operand = prepare_operand(context, product, tiling);
   if (const int parts = parts_for(context, operand, product); parts > 1) {
     multiply_in_parts(context, operand, product, parts);
-  } else if (tiling.halves && tiles_down(operand) >= least_panel_tiles) {
+  } else if (tiling.unpacks_panels) {
     multiply_by_panels(context, operand, product);
   } else {
     multiply_whole(context, operand, product);

@@ -36,8 +36,7 @@ void multiply_picks(Context& context, const Product& product, const Operand& ope
 
 void multiply_prompt_experts(Context& context, const Product& widen, const Product& narrow) {
   const int count = widen.rows * widen.picks.per_input_row;
-  const Tiling tiling = Tiling::choose(context.abilities, context.precision,
-                                       divide_up(count, widen.picks.expert_count), true);
+  const Tiling tiling = Tiling::choose(context.abilities, context.precision, widen);
   const Operand input = prepare_operand(context, widen, tiling);
   const PickGroups groups = group_picks(context, widen.picks, count, tiling.rows);
   multiply_picks(context, widen, input, groups);

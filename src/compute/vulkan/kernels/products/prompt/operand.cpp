@@ -11,7 +11,7 @@ Operand prepare_operand(Context& context, const Product& product, const Tiling& 
   const Address start = context.scratch(OperandScratch, bytes + sizeof(float) * product.rows);
   const Operand operand{tiling, {start, product.rows, steps}, start + bytes, product.in.width};
   const int threads = product.in.width > 1024 ? 256 : std::max(64, context.abilities.subgroup_size);
-  context.launch({"operand", threads, {tiling.halves, tiling.step_chunks}},
+  context.launch({"operand", threads, {tiling.has_halves(), tiling.step_chunks}},
                  flat_groups(product.rows),
                  OperandJob{product.in, product.norm, operand.rows, operand.row_scales});
   return operand;

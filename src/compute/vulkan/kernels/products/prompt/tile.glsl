@@ -20,7 +20,6 @@ layout(constant_id = 8) const int teams_down = 2;
 layout(constant_id = 9) const int teams_across = 2;
 layout(constant_id = 10) const int side = 16;
 layout(constant_id = 11) const int step_chunks = 8;
-layout(constant_id = 12) const int buffers = 1;
 JOB(TileJob);
 
 const int strip_rows = teams_down * side;
@@ -36,7 +35,7 @@ const int factors_size = (tile_rows + tile_columns) * line_stride;
 const int strip_size = strip_rows * strip_stride;
 
 /// A step of both factors, and at the end a strip of sums.
-shared uvec4 stage[buffers * factors_size > strip_size ? buffers* factors_size : strip_size];
+shared uvec4 stage[factors_size > strip_size ? factors_size : strip_size];
 /// For each of the tile's rows, its row of the output, and the factor that undoes its scaling.
 shared int output_rows[tile_rows];
 shared float row_scales[tile_rows];

@@ -131,19 +131,18 @@ void unpack_factors() {
   }
 }
 
-void stage_factors(int base) {
+void stage_factors() {
   [[unroll]] for (int i = 0; i < operand_passes; ++i) {
     if (is_within(copied_row(i), tile_rows, copied_rows))
-      stage[base + copied_row(i) * line_stride + own_chunk()] = operand_ahead[i];
+      stage[copied_row(i) * line_stride + own_chunk()] = operand_ahead[i];
   }
   [[unroll]] for (int i = 0; type == panel_type && i < panel_passes; ++i) {
     if (is_within(copied_row(i), tile_columns, copied_rows))
-      stage[base + weights_start + copied_row(i) * line_stride + own_chunk()] = panel_ahead[i];
+      stage[weights_start + copied_row(i) * line_stride + own_chunk()] = panel_ahead[i];
   }
   [[unroll]] for (int i = 0; type != panel_type && i < run_passes; ++i) {
     if (!is_within(unpacked_row(i), tile_columns, unpacked_rows)) break;
-    const uint first =
-        base + weights_start + unpacked_row(i) * line_stride + own_run() * run_chunks;
+    const uint first = weights_start + unpacked_row(i) * line_stride + own_run() * run_chunks;
     [[unroll]] for (int j = 0; j < run_chunks; ++j)
       stage[first + j] = runs_unpacked[i * run_chunks + j];
   }

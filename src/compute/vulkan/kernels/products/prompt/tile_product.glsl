@@ -9,7 +9,7 @@
 
 // The shader defines these.
 void clear_sums();
-void multiply_stage(int base);
+void multiply_stage();
 void stage_sums(int strip);
 
 void main() {
@@ -23,13 +23,12 @@ void main() {
   fetch_factors(first);
   clear_sums();
   [[dont_unroll]] for (int step = first; step < end; ++step) {
-    const int base = (step & buffers - 1) * factors_size;
     unpack_factors();
-    if (buffers == 1) barrier();
-    stage_factors(base);
+    barrier();
+    stage_factors();
     barrier();
     if (step + 1 < end) fetch_factors(step + 1);
-    multiply_stage(base);
+    multiply_stage();
   }
 
   // Registers cannot be indexed, and one copy of the output's code is enough.

@@ -35,9 +35,9 @@ int team_column() {
   return int(uint(thread_index()) % teams_across);
 }
 
-void multiply_stage(int base) {
-  const int own_inputs = base + team_row() * line_stride;
-  const int own_weights = base + weights_start + team_column() * line_stride;
+void multiply_stage() {
+  const int own_inputs = team_row() * line_stride;
+  const int own_weights = weights_start + team_column() * line_stride;
   for (int chunk = 0; chunk < step_chunks; ++chunk) {
     vec4 inputs[strips];
     [[unroll]] for (int i = 0; i < strips; ++i)

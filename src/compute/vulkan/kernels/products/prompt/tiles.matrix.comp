@@ -39,18 +39,18 @@ void clear_sums() {
     sums[i] = Sums(0);
 }
 
-void multiply_stage(int base) {
+void multiply_stage() {
   [[unroll]] for (int chunk = 0; chunk < step_chunks; chunk += side / chunk_items) {
     Weights weights[squares_across];
     [[unroll]] for (int j = 0; j < squares_across; ++j) {
-      coopMatLoad(weights[j], stage, base + weights_start + team_column(j) * line_stride + chunk,
+      coopMatLoad(weights[j], stage, weights_start + team_column(j) * line_stride + chunk,
                   line_stride, gl_CooperativeMatrixLayoutColumnMajor);
     }
     [[unroll]] for (int i = 0; i < strips; ++i) {
       if (picked && i > 0 && i * strip_rows >= tile.count) continue;
       Inputs inputs;
-      coopMatLoad(inputs, stage, base + (i * strip_rows + team_row()) * line_stride + chunk,
-                  line_stride, gl_CooperativeMatrixLayoutRowMajor);
+      coopMatLoad(inputs, stage, (i * strip_rows + team_row()) * line_stride + chunk, line_stride,
+                  gl_CooperativeMatrixLayoutRowMajor);
       [[unroll]] for (int j = 0; j < squares_across; ++j) {
         const int square = i * squares_across + j;
         sums[square] = coopMatMulAdd(inputs, weights[j], sums[square]);
