@@ -31,8 +31,7 @@ uint word_at(Address start, uint offset) {
   return short_at(start, offset) | short_at(start, offset + 2) << 16;
 }
 
-/// Sixteen bytes, as the two aligned loads that hold them. Five loads of a word would take the
-/// first-level cache longer than memory takes to deliver them.
+/// Sixteen bytes at any address, as the two aligned loads that hold them.
 struct Window {
   uvec4 first, second;
   uint lead;

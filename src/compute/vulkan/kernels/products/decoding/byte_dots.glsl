@@ -8,15 +8,14 @@
 // shared memory for itself, which saves a launch. It asks for its first weights before that. An
 // input too wide for shared memory passes through it in slabs.
 //
-// A team of lanes has a few weight rows at a time. Its lanes take turns at their units, straight
+// A team of lanes has two weight rows at a time. Its lanes take turns at their units, straight
 // from memory, and unpack each once for all of the tile's tokens.
 
 #include "compute/vulkan/kernels/products/decoding/tile.glsl"
 
-layout(constant_id = 5) const int streams = 2;
-layout(constant_id = 6) const int depth = 1;  // units of each stream that a lane has in flight
-layout(constant_id = 7) const int slab_passes = 1;  // in a pass, each thread rounds a run
+layout(constant_id = 5) const int slab_passes = 1;  // in a pass, each thread rounds a run
 
+const int streams = byte_streams;
 const int columns = streams / column_streams;
 const int slab_units = slab_passes * threads / unit_runs;
 
@@ -50,6 +49,7 @@ void round_run(vec4 items[4], int token, uint run) {
   input_factors[token][place_of(run)] = vec2(scale, sum);
 }
 
+/// Each subgroup adds up its squares pass by pass, which is the same order for any size of slab.
 void round_slab(Tile tile, int first_unit) {
   const int first = first_unit * unit_runs, runs = job.from.width / run_size;
   const int end = min(first + slab_units * unit_runs, runs);
@@ -97,7 +97,7 @@ void multiply_unit(int type, PackedRun fetched[unit_runs], uint unit, uint end,
 /// Lane c of a team writes its column c.
 void write_columns(Tile tile, int first_column, int rank, float sums[streams][height],
                    float old[height]) {
-  [[unroll]] for (int distance = 16; distance > 0; distance /= 2) {
+  [[unroll]] for (int distance = largest_team / 2; distance > 0; distance /= 2) {
     if (distance >= subgroup_size || distance >= job.team) continue;
     [[unroll]] for (int i = 0; i < streams * height; ++i) {
       const float own = sums[i / height][i % height];
@@ -119,6 +119,7 @@ void write_columns(Tile tile, int first_column, int rank, float sums[streams][he
   }
 }
 
+/// All teams call this together. `is_first` says that shared memory holds no input yet.
 void multiply_columns(Tile tile, int first_column, bool is_first) {
   const int units = divide_up(job.from.width, unit_size), rank = thread_index() & job.team - 1;
   float sums[streams][height], old[height];
@@ -128,13 +129,13 @@ void multiply_columns(Tile tile, int first_column, bool is_first) {
       sums[i][token] = 0;
   }
   int slab = -slab_units;  // its first unit
-  [[dont_unroll]] for (int start = 0; start < units; start += depth * job.team) {
-    PackedRun fetched[depth * streams][unit_runs];
-    [[unroll]] for (int i = 0; i < depth * streams; ++i) {
-      const Address row = stream_row(tile, first_column, i % streams);
-      const uint unit = uint(min(start + i / streams * job.team + rank, units - 1));
+  [[dont_unroll]] for (int start = 0; start < units; start += job.team) {
+    const uint unit = uint(min(start + rank, units - 1));
+    PackedRun fetched[streams][unit_runs];
+    [[unroll]] for (int i = 0; i < streams; ++i) {
+      const Address row = stream_row(tile, first_column, i);
       [[unroll]] for (int run = 0; run < unit_runs; ++run)
-        fetched[i][run] = fetch_unit_run(type_of(i % streams), row, unit, run);
+        fetched[i][run] = fetch_unit_run(type_of(i), row, unit, run);
     }
     if (start == slab + slab_units) {
       slab = start;
@@ -145,10 +146,8 @@ void multiply_columns(Tile tile, int first_column, bool is_first) {
       }
     }
     const uint end = uint(job.from.width / run_size - slab * unit_runs);
-    [[unroll]] for (int i = 0; i < depth * streams; ++i) {
-      multiply_unit(type_of(i % streams), fetched[i],
-                    uint(start - slab + i / streams * job.team + rank), end, sums[i % streams]);
-    }
+    [[unroll]] for (int i = 0; i < streams; ++i)
+      multiply_unit(type_of(i), fetched[i], uint(start - slab + rank), end, sums[i]);
   }
   write_columns(tile, first_column, rank, sums, old);
 }

@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <functional>
+#include <utility>
 
 #include "compute/vulkan/kernels/products/decoding/jobs.h"
 #include "compute/vulkan/kernels/products/product.h"
@@ -20,7 +22,11 @@ struct DotsLaunch {
   DotsJob job;
   int64_t blocks;  // of columns
   int64_t tiles;   // of tokens or picks
-  bool loops;      // a workgroup may take several blocks
+  /// How many of its workgroups a core holds, if they loop over blocks. Else each has one.
+  int groups_per_core = 0;
+
+  bool loops() const { return groups_per_core > 0; }
+  int64_t work() const { return blocks * tiles; }
 };
 
 bool has_mean_or_bias(const NormView& norm) {
@@ -86,14 +92,13 @@ DotsLaunch float_dots(const DotsJob& job, const ProductOutput& output) {
   return {{"float_dots", float_dots_threads, tile_constants(output, height)},
           job,
           divide_up(output.out.width, columns_of(output, float_streams)),
-          divide_up(job.rows, height),
-          false};
+          divide_up(job.rows, height)};
 }
 
 /// The largest that leaves few lanes idle in a row's last turn.
 int team_for(int units, int subgroup_size) {
-  constexpr int least = 4, most = 32;
-  int team = std::min(most, subgroup_size);
+  constexpr int least = 4;
+  int team = std::min(largest_team, subgroup_size);
   while (team > least && 8 * (round_up(units, team) - units) > units) team /= 2;
   return team;
 }
@@ -106,40 +111,40 @@ bool is_aligned(const Weight* weight) {
 DotsLaunch byte_dots(const Abilities& abilities, DotsJob job, const ProductOutput& output) {
   // Each pass of each token takes 6 KiB of shared memory.
   constexpr int most_passes = 4;
-  constexpr int threads = byte_dots_threads;
   const int height = has_company(job) ? (job.rows > 2 ? tall_tile : 2) : 1;
   const int units = divide_up(job.from.width, unit_size);
   job.team = team_for(units, abilities.subgroup_size);
-  const int streams = 2;
-  const bool is_deep =
-      height == 1 && units > job.team && is_aligned(output.weight) && is_aligned(output.gate);
-  const int passes = std::min(divide_up(units * unit_runs, threads), most_passes / height);
   std::vector<int> constants = tile_constants(output, height);
-  constants.insert(constants.end(), {streams, is_deep ? 2 : 1, passes});
-  return {{abilities.integer_dots ? "byte_dots.dot" : "byte_dots", threads, constants},
-          job,
-          divide_up(output.out.width, threads / job.team * columns_of(output, streams)),
-          divide_up(job.rows, height),
-          true};
+  constants.push_back(
+      std::min(divide_up(units * unit_runs, byte_dots_threads), most_passes / height));
+  const bool is_lean = height == 1 && is_aligned(output.weight) && is_aligned(output.gate);
+  return {
+      {abilities.integer_dots ? "byte_dots.dot" : "byte_dots", byte_dots_threads, constants},
+      job,
+      divide_up(output.out.width, byte_dots_threads / job.team * columns_of(output, byte_streams)),
+      divide_up(job.rows, height),
+      is_lean ? 4 : 2};
 }
 
-/// Launches that loop share whole waves of workgroups, each by its part of the blocks.
+/// Launches that loop share whole waves of workgroups, each by its part of the blocks. The largest
+/// starts first, and gives a wave its size.
 void launch_together(Context& context, std::vector<DotsLaunch>& launches) {
   constexpr int64_t most_turns = 32;
-  constexpr int64_t groups_per_core = 2;
-  const auto work = [](const DotsLaunch& launch) { return launch.blocks * launch.tiles; };
-  int64_t blocks = 0;
-  for (const DotsLaunch& launch : launches) blocks += launch.loops ? work(launch) : 0;
-  const int64_t wave = groups_per_core * context.abilities.cores;
+  std::ranges::stable_sort(launches, std::greater(), &DotsLaunch::work);
+  int64_t blocks = 0, wave = 1;
+  for (const DotsLaunch& launch : launches) {
+    if (!launch.loops()) continue;
+    if (blocks == 0) wave = int64_t{launch.groups_per_core} * context.abilities.cores;
+    blocks += launch.work();
+  }
   const int64_t groups = std::min(blocks, round_up(divide_up(blocks, most_turns), wave));
 
-  std::ranges::stable_sort(launches, std::greater(), work);
   Order order = Order::After;
   for (const DotsLaunch& launch : launches) {
-    if (work(launch) == 0) continue;
+    if (launch.work() == 0) continue;
     const Groups across = flat_groups(
-        launch.loops ? std::clamp<int64_t>(launch.blocks * groups / blocks, 1, Groups::most)
-                     : launch.blocks);
+        launch.loops() ? std::clamp<int64_t>(launch.blocks * groups / blocks, 1, Groups::most)
+                       : launch.blocks);
     context.launch(launch.kernel, {across.x, launch.tiles, across.y}, launch.job,
                    std::exchange(order, Order::Beside));
   }

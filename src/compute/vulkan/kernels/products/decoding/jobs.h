@@ -5,8 +5,10 @@
 
 HEARTH_BEGIN_JOBS
 
-/// The weight rows that a workgroup of float_dots takes, a gate's included.
+/// The weight rows that a thread reads at once, a gate's included.
 const int float_streams = 4;
+const int byte_streams = 2;
+const int largest_team = 32;
 
 /// One output of a product. The input's rows are aligned to 16 bytes, and any norm is an RMS norm.
 struct DotsJob {
