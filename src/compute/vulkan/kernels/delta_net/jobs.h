@@ -62,7 +62,7 @@ struct DeltaGateJob {
   DeltaStep step;
   RowsView prepared, z;
   DeltaOutput result;
-  int values_start;  // in a prepared row
+  int values_start;  // in a prepared row, so that one kernel serves every size of key
 };
 
 HEARTH_END_JOBS

@@ -14,6 +14,7 @@ float sharpness;
 float bins_a_unit;
 
 // Every kernel must put a token in the same bin, so nothing that leads to one may be rearranged.
+// `precise` is kept to functions of their own, since Debian's glslc can trace it back without end.
 
 float strict_product(float a, float b) {
   precise float product = a * b;
