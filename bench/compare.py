@@ -9,7 +9,8 @@ same folder as llama-bench.
 `--only types` takes no model. It writes a small one of each weight type in turn, with random
 weights, which needs NumPy and 1 GB in the temporary folder.
 
-`--only gpu` puts the whole model on an NVIDIA card, and needs llama.cpp built for it.
+`--only gpu` puts the whole model on a GPU, and needs llama.cpp built for the same --device. On
+Vulkan, it reads prompts without its path for NVIDIA's cards alone, coopmat2.
 """
 
 from __future__ import annotations
@@ -72,7 +73,7 @@ class Row:
     limit: float | None = None
 
 
-def run(*command: Argument) -> Finished:
+def run(*command: Argument, **environment: str) -> Finished:
     with tempfile.TemporaryFile() as errors:
         started = time.perf_counter()
         with subprocess.Popen(
@@ -80,6 +81,7 @@ def run(*command: Argument) -> Finished:
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=errors,
+            env=os.environ | environment,
         ) as process:
             assert process.stdout is not None
             first = process.stdout.read(1)
@@ -101,6 +103,7 @@ class Contest:
     model: Path
     threads: int
     runs: int
+    gpu_device: str
 
     def our_report(
         self, prompt: int, decoded: int, depth: int = 0, repeats: int = 1, device: str = "cpu"
@@ -188,24 +191,25 @@ class Contest:
         ours, theirs = (1000 * statistics.median(side) for side in zip(*rounds[1:], strict=True))
         yield Row("first token, ms", ours, theirs)
 
-    def their_gpu_rates(self, *options: Argument) -> list[float]:
+    def their_gpu_rates(self, *options: Argument, **environment: str) -> list[float]:
         """A median for each test that the options ask for."""
         common = ("-ngl", 999, "-fa", "on", "-r", self.runs, "-t", self.threads, "-o", "json")
-        tests = json.loads(run(self.llama_bench, "-m", self.model, *common, *options).output)
+        finished = run(self.llama_bench, "-m", self.model, *common, *options, **environment)
+        tests = json.loads(finished.output)
         if not all(test["gpu_info"] for test in tests):
-            sys.exit(f"{self.llama_bench} found no GPU; build it with -DGGML_CUDA=ON")
+            option = f"-DGGML_{self.gpu_device.upper()}=ON"
+            sys.exit(f"{self.llama_bench} found no GPU; build it with {option}")
         return [statistics.median(test["samples_ts"]) for test in tests]
 
     def gpu(self) -> Iterator[Row]:
         # Loading takes longer than a test, so each run of a program does as many as it can.
-        near = self.our_report(GPU_PROMPT_TOKENS, GPU_DECODED_TOKENS, 0, self.runs, "cuda")
+        near = self.our_report(GPU_PROMPT_TOKENS, GPU_DECODED_TOKENS, 0, self.runs, self.gpu_device)
         decoding = self.their_gpu_rates(
             "-p", 0, "-n", GPU_DECODED_TOKENS, "-d", f"0,{GPU_DEPTH}", "-ub", 2048
         )
-        deep = self.our_report(0, GPU_DECODED_TOKENS, GPU_DEPTH, self.runs, "cuda")
-        prompts = self.their_gpu_rates(
-            "-p", GPU_PROMPT_TOKENS, "-n", 0, "-b", 4096, "-ub", "2048,4096"
-        )
+        deep = self.our_report(0, GPU_DECODED_TOKENS, GPU_DEPTH, self.runs, self.gpu_device)
+        sizes = ("-p", GPU_PROMPT_TOKENS, "-n", 0, "-b", 4096, "-ub", "2048,4096")
+        prompts = self.their_gpu_rates(*sizes, GGML_VK_DISABLE_COOPMAT2="1")
         for test, kind, ours, theirs in (
             ("decoding", "decode", near, decoding[0]),
             (f"decoding at depth {GPU_DEPTH}", "decode", deep, decoding[1]),
@@ -297,6 +301,7 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=5, help="to take the median of; default: 5")
     several = "may be given several times"
     parser.add_argument("--only", choices=(*TESTS, "gpu", "types"), action="append", help=several)
+    parser.add_argument("--device", choices=("cuda", "vulkan"), default="cuda", help="for gpu")
     parser.add_argument("--types", choices=TYPES, nargs="+", help="for --only types; default: all")
     args = parser.parse_args()
     for path in (args.hearth, args.llama_bench, *args.models):
@@ -313,9 +318,8 @@ def main() -> None:
         parser.error("--types needs --only types")
 
     def contest_on(model: Path) -> Contest:
-        return Contest(
-            args.hearth.resolve(), args.llama_bench.resolve(), model, args.threads, args.runs
-        )
+        programs = (args.hearth.resolve(), args.llama_bench.resolve())
+        return Contest(*programs, model, args.threads, args.runs, args.device)
 
     if tests:
         compare_files([contest_on(model) for model in args.models], tests)

@@ -2,24 +2,26 @@
 # Usage: BUNDLE/bench/gpu.sh [selftest] [models] [drafts] [train] [amica] [cached] [memcheck] [racecheck] [general] [refusals] [speed] [serve] [tiers]
 # Runs the named checks and timings, or all, on this machine's GPU, from a folder that
 # scripts/bundle made. The last four need NumPy, and up to 43 GB in the temporary folder. Timings
-# are beside llama.cpp if LLAMA_CPP_BIN names the folder of a CUDA build's llama-bench and llama-server.
+# are beside llama.cpp if LLAMA_CPP_BIN names the folder of its llama-bench and llama-server.
+# HEARTH_TEST_DEVICE=vulkan runs them through Vulkan, but for those that are about CUDA itself.
 # shellcheck disable=SC2317  # the parts are called by name
 set -uo pipefail
 bundle=$(dirname "$(dirname "$(readlink -f "$0")")")
 own_libraries=${LD_LIBRARY_PATH:-}
 export LD_LIBRARY_PATH="$bundle/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
-export HEARTH_TEST_DEVICE=cuda HEARTH_TEST_FIXTURES=$bundle/tests RC_PARAMS=seed=1 GTEST_BRIEF=1
+device=${HEARTH_TEST_DEVICE:-cuda}
+export HEARTH_TEST_DEVICE=$device HEARTH_TEST_FIXTURES=$bundle/tests RC_PARAMS=seed=1 GTEST_BRIEF=1
 hearth=$bundle/bin/hearth
 
 # Usage: part_selftest [WRAPPER...]
 part_selftest() {
-  "$@" "$hearth" selftest --device cuda 2>&1 | awk '!/ ok .* ok$/'
+  "$@" "$hearth" selftest --device "$device" 2>&1 | awk '!/ ok .* ok$/'
 }
 
 part_models() {
   "$bundle/bin/tests/test_compute" --gtest_filter='Long/*:*HandOffs*:*LargeProducts*' &&
     "$bundle/bin/tests/test_models" --gtest_filter='Tiny/Architectures.*:Embedders.Match*:Embedders.Give*' &&
-    "$bundle/bin/tests/test_engine" --gtest_filter='*/cuda:*DecodedRow*:-*CachedExperts*'
+    "$bundle/bin/tests/test_engine" --gtest_filter="*/$device:*DecodedRow*:-*CachedExperts*"
 }
 
 # With CHAT_MODEL naming a real GGUF, it also times that with drafts and without.
@@ -27,7 +29,7 @@ part_drafts() {
   "$bundle/bin/tests/test_models" --gtest_filter='*Guesses*' &&
     "$bundle/bin/tests/test_engine" --gtest_filter='*Draft*:*HeadInBatches*:-*reference:*OnDisk*' || return
   [[ ${CHAT_MODEL:-} ]] || return 0
-  LD_LIBRARY_PATH=$own_libraries python3 "$bundle/bench/drafts.py" "$CHAT_MODEL" --device cuda \
+  LD_LIBRARY_PATH=$own_libraries python3 "$bundle/bench/drafts.py" "$CHAT_MODEL" --device "$device" \
     --hearth "$bundle/hearth" ${LLAMA_CPP_BIN:+--llama-server "$LLAMA_CPP_BIN/llama-server"}
 }
 
@@ -38,7 +40,7 @@ part_train() (
   [[ ${TRAIN_DATA:-} ]] || return 0
   folder=$(mktemp -d)
   trap 'rm -rf "$folder"' EXIT
-  train=("$hearth" train "$TRAIN_DATA" --device cuda --steps 40 --set evaluation.tokens=524288)
+  train=("$hearth" train "$TRAIN_DATA" --device "$device" --steps 40 --set evaluation.tokens=524288)
   "${train[@]}" --out "$folder/rows" --dump-rows &&
     LD_LIBRARY_PATH=$own_libraries python3 "$bundle/bench/train_peer.py" --rows "$folder/rows" &&
     "${train[@]}" --out "$folder/run" --json
@@ -46,9 +48,9 @@ part_train() (
 
 # Those against the Fortran program's results need HEARTH_TEST_DATA.
 part_amica() {
-  "$bundle/bin/tests/test_amica_fit" &&
+  "$bundle/bin/tests/test_amica_passes" && "$bundle/bin/tests/test_amica_fit" &&
     LD_LIBRARY_PATH=$own_libraries python3 "$bundle/bench/amica.py" --hearth "$bundle/hearth" \
-      --channels 128 --device cuda --iterations 300
+      --channels 128 --device "$device" --iterations 300
 }
 
 part_memcheck() {
@@ -59,7 +61,7 @@ part_memcheck() {
 
 # The first letters of the checks' names, of which none starts another.
 check_groups() {
-  "$hearth" selftest --device cuda --precision fast |
+  "$hearth" selftest --device "$device" --precision fast |
     sed -En 's/ +fast .*//; T; s/^embed.*/embed/; s/^(.{12}).*/\1/; p' |
     awk '!seen[$0]++ && (NR == 1 || index($0, last) != 1) { print; last = $0 }'
 }
@@ -73,13 +75,19 @@ part_racecheck() (
   export LD_LIBRARY_PATH=$folder:$LD_LIBRARY_PATH
   check_groups | sed 's/^hand-off$/hand-off, not/' | tac |
     xargs --delimiter='\n' --max-args=1 --max-procs=12 \
-      compute-sanitizer --tool racecheck --error-exitcode 1 "$hearth" selftest --device cuda --only
+      compute-sanitizer --tool racecheck --error-exitcode 1 "$hearth" selftest --device "$device" --only
 )
 
 # The driver compiles the build's PTX. That for sm_75 is what an RTX 20 runs, and for sm_86 an RTX 30.
+# On Vulkan, the portable shaders are what a Mac runs.
 part_general() (
+  if [[ $device == vulkan ]]; then
+    export HEARTH_VULKAN_PORTABLE=1
+    part_selftest && part_models
+    return
+  fi
   export CUDA_FORCE_PTX_JIT=1
-  "$hearth" selftest --device cuda --precision fast 2>&1 | grep -E 'sm_(75|86) kernels' ||
+  "$hearth" selftest --device "$device" --precision fast 2>&1 | grep -E 'sm_(75|86) kernels' ||
     { echo 'build with -DHEARTH_CUDA_ARCHITECTURES="75-virtual;90-real", for sm_90' && return 1; }
   part_selftest && part_models
 )
@@ -131,15 +139,16 @@ part_speed() (
   done
   wait
   for model in "${models[@]}"; do
-    "$hearth" bench "$model" --device cuda -p 0 --verify 4 || return
+    "$hearth" bench "$model" --device "$device" -p 0 --verify 4 || return
   done
   if [[ -n ${LLAMA_CPP_BIN:-} ]]; then
-    beside_llama compare.py --only gpu --llama-bench "$LLAMA_CPP_BIN/llama-bench" "${models[@]}"
+    beside_llama compare.py --only gpu --device "$device" \
+      --llama-bench "$LLAMA_CPP_BIN/llama-bench" "${models[@]}"
     return
   fi
   for model in "${models[@]}"; do
-    "$hearth" bench "$model" --device cuda -p 4096 -n 128 &&
-      "$hearth" bench "$model" --device cuda -p 0 -n 128 --depth 16384 || return
+    "$hearth" bench "$model" --device "$device" -p 4096 -n 128 &&
+      "$hearth" bench "$model" --device "$device" -p 0 -n 128 --depth 16384 || return
   done
 )
 
@@ -148,11 +157,11 @@ part_serve() (
   trap 'rm -rf "$folder"' EXIT
   python3 "$bundle/bench/synth_gguf.py" qwen35moe-35b --layers 16 -o "$folder/m.gguf" &
   failed=0
-  tests='*Picking*/cuda:*SameReply*:*Recovering*:Batching.*:IdleState.*:Scheduling.*'
+  tests="*Picking*/$device:*SameReply*:*Recovering*:Batching.*:IdleState.*:Scheduling.*"
   tests+=':*Reusing*:CachedState.*:CachedConversation.*:SharingAPool.*'
   timeout 120 "$bundle/bin/tests/test_engine" --gtest_filter="$tests" || failed=1
   wait $! || return
-  options=("$folder/m.gguf" --device cuda --runs 1 --tokens 256)
+  options=("$folder/m.gguf" --device "$device" --runs 1 --tokens 256)
   if [[ -f ${LLAMA_CPP_BIN:-/none}/llama-server ]]; then
     beside_llama serve.py --llama-server "$LLAMA_CPP_BIN/llama-server" "${options[@]}" || failed=1
   else
@@ -161,7 +170,7 @@ part_serve() (
   return "$failed"
 )
 
-part_cached() { "$bundle/bin/tests/test_engine" --gtest_filter='*CachedExperts*/cuda'; }
+part_cached() { "$bundle/bin/tests/test_engine" --gtest_filter="*CachedExperts*/$device"; }
 
 part_tiers() (
   folder=$(mktemp -d)
@@ -169,13 +178,15 @@ part_tiers() (
   python3 "$bundle/bench/synth_gguf.py" qwen35moe-35b --skew -o "$folder/skewed.gguf" &
   python3 "$bundle/bench/synth_gguf.py" qwen35moe-35b -o "$folder/even.gguf" && wait $! || return
   if [[ -n ${LLAMA_CPP_BIN:-} ]]; then
-    beside_llama vram.py --llama-bin "$LLAMA_CPP_BIN" "$folder"/*.gguf
+    beside_llama vram.py --device "$device" --llama-bin "$LLAMA_CPP_BIN" "$folder"/*.gguf
   else
-    python3 "$bundle/bench/vram.py" --hearth "$hearth" "$folder"/*.gguf
+    python3 "$bundle/bench/vram.py" --device "$device" --hearth "$hearth" "$folder"/*.gguf
   fi
 )
 
-(($# > 0)) || set -- selftest models drafts train amica cached memcheck racecheck general refusals speed serve tiers
+of_cuda=(memcheck racecheck refusals)
+[[ $device == cuda ]] || of_cuda=()
+(($# > 0)) || set -- selftest models drafts train amica cached general "${of_cuda[@]}" speed serve tiers
 status=0
 for part in "$@"; do
   declare -F "part_$part" >/dev/null || { sed -n '2s/^# //p' "$0" >&2 && exit 2; }

@@ -168,7 +168,7 @@ def parse_with_servers(parser: argparse.ArgumentParser) -> argparse.Namespace:
     parser.add_argument("model", type=Path, metavar="MODEL.gguf")
     parser.add_argument("--llama-server", type=Path, metavar="PATH")
     parser.add_argument("--hearth", type=Path, default=built, metavar="PATH")
-    parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu", help="default: cpu")
+    parser.add_argument("--device", choices=("cpu", "cuda", "vulkan"), default="cpu")
     parser.add_argument("--threads", type=int, default=cores, help="default: %(default)s")
     parser.add_argument("--runs", type=int, default=5, help="to take the median of; default: 5")
     args = parser.parse_args()

@@ -93,8 +93,8 @@ class Contest:
         self.measured: Any = None
 
     def ours(self, command: str, *options: Argument) -> list[Argument]:
-        placed = ("--device", "cuda", "--vram", f"{self.args.mib}MiB", "-t", self.args.threads)
-        return [self.args.hearth, command, self.model, *placed, *options]
+        placed = ("--device", self.args.device, "--vram", f"{self.args.mib}MiB")
+        return [self.args.hearth, command, self.model, *placed, "-t", self.args.threads, *options]
 
     def theirs(self, program: str, *options: Argument) -> list[Argument]:
         margin = int(subprocess.check_output(card_query("memory.free"))) - self.args.mib
@@ -154,7 +154,8 @@ def parse_arguments() -> argparse.Namespace:
     )
     built = Path(__file__).resolve().parent.parent / "build/hearth"
     parser.add_argument("models", type=Path, nargs="+", metavar="MODEL.gguf")
-    parser.add_argument("--llama-bin", type=Path, metavar="FOLDER", help="of a CUDA build")
+    parser.add_argument("--llama-bin", type=Path, metavar="FOLDER", help="of a build for --device")
+    parser.add_argument("--device", choices=("cuda", "vulkan"), default="cuda")
     parser.add_argument("--hearth", type=Path, default=built, metavar="PATH")
     parser.add_argument("--mib", type=int, default=11 << 10, help="the cap; default: %(default)s")
     parser.add_argument("--threads", type=int, default=8, help="default: %(default)s")
