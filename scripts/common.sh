@@ -1,64 +1,151 @@
 # shellcheck shell=bash
 # What the scripts share: installing packages, and building. It is sourced, with $root set to the
 # checkout. Nothing here reads standard input or writes to standard output.
+# It keeps to bash 3.2 and to the options that BSD's tools have too, since those are macOS's.
 
 build=${root:?}/build
-build_packages=(
-  ca-certificates cmake g++ ninja-build pkgconf
-  libboost-dev libcli11-dev libcurl4-openssl-dev libedit-dev libfmt-dev libpcre2-dev libssl-dev
-  libsnappy-dev libtomlplusplus-dev liburing-dev libutf8proc-dev libzstd-dev nlohmann-json3-dev
-  libeigen3-dev libmatio-dev zlib1g-dev
-  libjs-highlight.js libjs-katex libjs-markdown-it
-)
-# shellcheck disable=SC2034  # for the scripts that build tests
-test_packages=(libgmock-dev libgtest-dev librapidcheck-dev)
 
 say() { printf '%s\n' "$*" >&2; }
 die() { say "error: $*" && exit 1; }
 have() { command -v "$1" >/dev/null; }
 
+system=$(uname -s)
+# shellcheck disable=SC2034  # test_packages is for the scripts that build tests
+case $system in
+  Darwin)
+    build_packages=(
+      cmake ninja pkgconf
+      boost cli11 curl libedit fmt pcre2 openssl@3 snappy tomlplusplus utf8proc zstd nlohmann-json
+      eigen libmatio zlib
+      molten-vk shaderc vulkan-headers vulkan-loader
+    )
+    test_packages=(googletest)
+    python_package=python@3.13 python_program=python3.13
+    # Homebrew's installer leaves it to the user to put this on the PATH.
+    PATH=$PATH:/opt/homebrew/bin
+    ;;
+  MINGW* | MSYS* | CYGWIN*)
+    die "on Windows, Hearth runs in WSL2. In PowerShell, run: wsl --install -d Ubuntu-24.04;" \
+      "then clone Hearth inside Ubuntu and run this there (see docs/platforms.md)"
+    ;;
+  *)
+    build_packages=(
+      ca-certificates cmake g++ ninja-build pkgconf
+      libboost-dev libcli11-dev libcurl4-openssl-dev libedit-dev libfmt-dev libpcre2-dev libssl-dev
+      libsnappy-dev libtomlplusplus-dev liburing-dev libutf8proc-dev libzstd-dev nlohmann-json3-dev
+      libeigen3-dev libmatio-dev zlib1g-dev
+      libjs-highlight.js libjs-katex libjs-markdown-it
+      glslc libvulkan-dev
+    )
+    test_packages=(libgmock-dev libgtest-dev librapidcheck-dev)
+    python_package=python3-venv python_program=python3
+    ;;
+esac
+
 # Usage: install_packages NAME...
 # Installs those that are missing. Without apt it only notes their names, for `configure` to give.
 install_packages() {
-  if ! have apt-get || ! have dpkg-query; then
+  if [[ $system == Darwin ]]; then
+    install_with_homebrew "$@"
+  elif have apt-get && have dpkg-query; then
+    install_with_apt "$@"
+  else
     unchecked_packages="${unchecked_packages:-} $*"
-    return
   fi
-  local installed package missing=() sudo=()
+}
+
+install_with_homebrew() {
+  xcode-select -p >/dev/null 2>&1 ||
+    die "Apple's compiler is missing; run: xcode-select --install, and then run this again"
+  have brew || die "Homebrew is missing; install it from https://brew.sh, and then run this again"
+  local installed package missing=()
+  installed=$(brew list --formula -1 </dev/null | tr '\n' ';')
+  for package in "$@"; do
+    [[ ";$installed" == *";$package;"* ]] || missing+=("$package")
+  done
+  ((${#missing[@]} > 0)) || return 0
+  say "Installing with Homebrew: ${missing[*]}"
+  quietly brew install "${missing[@]}" ||
+    die "cannot install the packages; run: brew install ${missing[*]}"
+}
+
+install_with_apt() {
+  local installed package needed=() for_vulkan=() sudo=
   installed=$(dpkg-query --show --showformat='${db:Status-Status}:${Package};')
   # Either flavour of libcurl will do, and installing one would remove the other.
   installed=${installed//libcurl4-gnutls-dev/libcurl4-openssl-dev}
   for package in "$@"; do
-    [[ ";$installed" == *";installed:$package;"* ]] || missing+=("$package")
+    [[ ";$installed" != *";installed:$package;"* ]] || continue
+    case $package in
+      glslc | libvulkan-dev) for_vulkan+=("$package") ;;
+      *) needed+=("$package") ;;
+    esac
   done
-  ((${#missing[@]} > 0)) || return 0
-
-  local install=(apt-get install --yes --no-install-recommends --no-remove "${missing[@]}")
-  if ((EUID != 0)); then
-    have sudo || die "packages are missing, and so is sudo; as root, run:" \
-      "apt-get update && ${install[*]}"
-    sudo=(sudo)
+  ((EUID == 0)) || sudo=sudo
+  if ((${#needed[@]} > 0)); then
+    apt_install "$sudo" "${needed[@]}" ||
+      die "cannot install the packages; as root, run: apt-get update && apt-get install ${needed[*]}"
   fi
-  say "Installing with ${sudo[*]:+sudo }apt-get: ${missing[*]}"
+  # Not every distribution has these, and all else builds without them.
+  if ((${#for_vulkan[@]} > 0)); then
+    { apt_offers "${for_vulkan[@]}" && apt_install "$sudo" "${for_vulkan[@]}"; } ||
+      say "Going on without ${for_vulkan[*]}, which the Vulkan back end needs"
+  fi
+}
+
+apt_offers() {
+  (($(LC_ALL=C apt-cache policy "$@" | grep -c 'Candidate: [0-9]') == $#))
+}
+
+# Usage: apt_install SUDO_OR_NOTHING NAME...
+apt_install() {
+  local sudo=$1
+  shift
+  [[ ! $sudo ]] || have sudo || { say "Packages are missing, and so is sudo" && return 1; }
+  say "Installing with ${sudo:+sudo }apt-get: $*"
   # One broken source fails the update, though the others may have all that we need.
-  quietly ${sudo[@]+"${sudo[@]}"} apt-get update || true
-  quietly ${sudo[@]+"${sudo[@]}"} env DEBIAN_FRONTEND=noninteractive "${install[@]}" \
-    -o DPkg::Lock::Timeout=300 || die "cannot install the packages; as root, run: ${install[*]}"
+  quietly ${sudo:+sudo} apt-get update || true
+  quietly ${sudo:+sudo} env DEBIAN_FRONTEND=noninteractive apt-get install --yes \
+    --no-install-recommends --no-remove "$@" -o DPkg::Lock::Timeout=300
+}
+
+# Homebrew does not have the page's libraries, so they come from their makers' packages on npm.
+# cmake/Page.cmake looks for them here, and leaves the page out if they are absent.
+install_page_libraries() {
+  local folder=$build/page-libraries
+  local libraries=(markdown-it@14.1.0 @highlightjs/cdn-assets@11.11.1 katex@0.16.22)
+  local highlight=$folder/node_modules/@highlightjs/cdn-assets/highlight
+  grep -qsxF "${libraries[*]}" "$folder/installed" && return
+  have npm || install_packages node
+  say "Installing with npm, into $folder: ${libraries[*]}"
+  mkdir -p "$folder"
+  if ! quietly npm install --prefix "$folder" --ignore-scripts --no-audit "${libraries[@]}"; then
+    say "Going on without the web page; to try again, run scripts/build"
+    return
+  fi
+  # The page imports it as a module, in which its variable would stay private.
+  { cat "$highlight.min.js" && printf '\n;globalThis.hljs = hljs;\n'; } >"$highlight.global.js"
+  echo "${libraries[*]}" >"$folder/installed"
+}
+
+install_build_packages() {
+  install_packages "${build_packages[@]}"
+  [[ $system != Darwin ]] || install_page_libraries
 }
 
 # Usage: install_python_packages VENV REQUIREMENTS_FILE
 install_python_packages() {
-  cmp --silent "$2" "$1/requirements.txt" && return
-  install_packages python3-venv
+  cmp -s "$2" "$1/requirements.txt" && return
+  install_packages "$python_package"
   say "Installing the Python packages of $2 into $1"
-  quietly python3 -m venv "$1" || die "cannot create $1; it needs Python 3.11 or later"
+  quietly "$python_program" -m venv "$1" || die "cannot create $1; it needs Python 3.11 or later"
   quietly "$1/bin/python" -m pip install --requirement "$2" || die "cannot install $2"
   cp "$2" "$1/requirements.txt"
 }
 
 # Usage: install_conda_packages FOLDER LIST_FILE
 install_conda_packages() {
-  cmp --silent "$2" "$1/packages.txt" && return
+  cmp -s "$2" "$1/packages.txt" && return
   have micromamba || die "micromamba is missing; it installs the programs of $2"
   say "Installing the programs of $2 into $1"
   rm -rf "$1"
@@ -75,14 +162,22 @@ quietly() {
   return 1
 }
 
+# Usage: lock_descriptor_9 SECONDS
+# Waits that long for the lock, or for ever if it is 0. macOS has no flock, but has Perl.
+lock_descriptor_9() {
+  if [[ $system == Darwin ]]; then
+    perl -e '$SIG{ALRM} = sub { exit 1 }; alarm shift; open F, ">&=9" and flock F, 2 or exit 1' "$1"
+  elif have flock; then
+    if (($1 > 0)); then flock --wait "$1" 9; else flock 9; fi
+  fi
+}
+
 # Runs a command while no other script is changing the build folder.
 exclusively() {
   mkdir -p "$build"
   (
-    if have flock && ! flock --nonblock 9; then
-      # An up-to-date build holds the lock for a moment, which is not worth a word.
-      flock --wait 2 9 || { say "Waiting for another build in $build" && flock 9; }
-    fi
+    # An up-to-date build holds the lock for a moment, which is not worth a word.
+    lock_descriptor_9 2 || { say "Waiting for another build in $build" && lock_descriptor_9 0; }
     "$@"
   ) 9>"$build/.lock" </dev/null >&2
 }
@@ -109,8 +204,13 @@ configure() {
 # One compiler a core, but no more than there is memory for, in the machine or in its container.
 job_count() {
   local kib_per_job=1500000 jobs free limit file
-  jobs=$(nproc 2>/dev/null || getconf _NPROCESSORS_ONLN)
-  free=$(awk '$1 == "MemAvailable:" { print $2 }' /proc/meminfo 2>/dev/null) || true
+  if [[ $system == Darwin ]]; then
+    jobs=$(sysctl -n hw.logicalcpu)
+    free=$(($(sysctl -n hw.memsize) * 3 / 4 / 1024))
+  else
+    jobs=$(nproc 2>/dev/null || getconf _NPROCESSORS_ONLN)
+    free=$(awk '$1 == "MemAvailable:" { print $2 }' /proc/meminfo 2>/dev/null) || true
+  fi
   free=${free:-$((jobs * kib_per_job))}
   for file in /sys/fs/cgroup/memory.max /sys/fs/cgroup/memory/memory.limit_in_bytes; do
     if [[ -r $file ]] && read -r limit <$file && [[ $limit =~ ^[0-9]+$ ]]; then
@@ -155,7 +255,7 @@ compile() {
 
 # Usage: build_everything [CMAKE_OPTION...]
 build_everything() {
-  install_packages "${build_packages[@]}"
+  install_build_packages
   configure "$build" -DHEARTH_THIS_MACHINE=OFF "$@"
   compile "$build"
 }
