@@ -9,6 +9,7 @@ option(HEARTH_VULKAN "Build the Vulkan back end if glslc and Vulkan are found" O
 option(HEARTH_COMPUTE_ONLY "Build only the compute core, which needs only fmt and nlohmann-json" OFF)
 set(HEARTH_SANITIZE "" CACHE STRING "Sanitizers to build with, as -fsanitize takes them")
 
+include(cmake/System.cmake)
 include(cmake/Toolchain.cmake)
 include(cmake/Dependencies.cmake)
 
@@ -17,8 +18,9 @@ function(hearth_library name)
   string(REPLACE "_" "/" folder ${name})
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/${folder}/*.cpp)
   list(FILTER sources EXCLUDE REGEX "/(compute/(cpu|cuda|vulkan)/.*|(backend|passes)/(cpu/kernels|cuda|vulkan)/.*|cli/main\\.cpp)$")
+  list(FILTER sources EXCLUDE REGEX "/src/base/${other_system}/[^/]*$")
   if(HEARTH_COMPUTE_ONLY)
-    list(FILTER sources EXCLUDE REGEX "/base/disk_reader\\.cpp$")
+    list(FILTER sources EXCLUDE REGEX "/src/base/([a-z]+/)?disk_[a-z]+\\.cpp$")
   endif()
   add_library(hearth_${name} STATIC ${sources})
   target_include_directories(hearth_${name} PUBLIC src)
@@ -40,9 +42,11 @@ include(cmake/Cuda.cmake)
 include(cmake/Vulkan.cmake)
 
 if(NOT HEARTH_COMPUTE_ONLY)
-  target_link_libraries(hearth_base PRIVATE PkgConfig::uring)
-  # liburing's header defines macros with everyday names.
-  set_property(SOURCE src/base/disk_reader.cpp PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
+  if(NOT APPLE)
+    target_link_libraries(hearth_base PRIVATE PkgConfig::uring)
+    # liburing's header defines macros with everyday names.
+    set_property(SOURCE src/base/linux/disk_queue.cpp PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
+  endif()
 
   hearth_library(hub hearth_formats PkgConfig::curl PkgConfig::crypto)
   hearth_library(text hearth_formats PkgConfig::pcre2 PkgConfig::utf8proc)

@@ -12,9 +12,28 @@ if(CMAKE_CROSSCOMPILING)
   target_link_libraries(test_frameworks INTERFACE googletest)
 else()
   find_package(GTest REQUIRED)
-  find_package(rapidcheck REQUIRED)
-  target_link_libraries(test_frameworks INTERFACE GTest::gmock GTest::gtest_main rapidcheck)
+  if(APPLE)
+    find_package(rapidcheck QUIET)  # Homebrew does not have it
+  else()
+    find_package(rapidcheck REQUIRED)
+  endif()
+  target_link_libraries(test_frameworks INTERFACE GTest::gmock GTest::gtest_main
+                                                  $<TARGET_NAME_IF_EXISTS:rapidcheck>)
 endif()
+
+# Takes the files that need RapidCheck out of a list, where a Mac lacks it.
+function(hearth_keep_buildable_tests list)
+  if(NOT APPLE OR TARGET rapidcheck)
+    return()
+  endif()
+  foreach(file IN LISTS ${list})
+    file(STRINGS ${file} needs_it REGEX "^#include <rapidcheck")
+    if(needs_it)
+      list(REMOVE_ITEM ${list} ${file})
+    endif()
+  endforeach()
+  return(PROPAGATE ${list})
+endfunction()
 
 if(HEARTH_SANITIZE)
   # Optimizing the frameworks' templates, instrumented, takes minutes.

@@ -14,6 +14,7 @@ foreach(folder base formats hub text compute models tiers engine server train_da
                amica_results cli)
   string(REPLACE "_" "/" path ${folder})
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${path}/*.cpp)
+  hearth_keep_buildable_tests(sources)
   if(sources AND TARGET hearth_${folder})
     add_executable(test_${folder} ${sources})
     target_link_libraries(test_${folder} PRIVATE hearth_${folder} test_support)

@@ -1,7 +1,6 @@
 #include "base/child_process.h"
 
 #include <fcntl.h>
-#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -12,6 +11,7 @@
 #include <thread>
 
 #include "base/file.h"
+#include "base/native.h"
 #include "base/stopwatch.h"
 
 namespace hearth {
@@ -19,8 +19,8 @@ namespace {
 
 /// Between fork and exec, where nothing may allocate. On failure it sends the error's number to the
 /// parent, and waits to be killed.
-[[noreturn]] void become_program(char* const* words, int log, int failure_pipe) {
-  ::prctl(PR_SET_PDEATHSIG, SIGKILL);
+[[noreturn]] void become_program(char* const* words, pid_t parent, int log, int failure_pipe) {
+  native::end_with_parent(parent);
   ::dup2(log, STDOUT_FILENO);
   ::dup2(log, STDERR_FILENO);
   ::dup2(::open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
@@ -42,8 +42,9 @@ pid_t start_child(const std::vector<std::string>& words, const fs::path& log) {
   const int output = ::open(log.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
   if (output < 0) fail_on_file("write", log, errno);
   std::array<int, 2> failure_pipe{-1, -1};
-  const pid_t child = ::pipe2(failure_pipe.data(), O_CLOEXEC) == 0 ? ::fork() : -1;
-  if (child == 0) become_program(pointers.data(), output, failure_pipe[1]);
+  const pid_t parent = ::getpid();
+  const pid_t child = native::open_pipe(failure_pipe) == 0 ? ::fork() : -1;
+  if (child == 0) become_program(pointers.data(), parent, output, failure_pipe[1]);
   int error_number = child < 0 ? errno : 0;
   ::close(output);
   ::close(failure_pipe[1]);
@@ -80,7 +81,8 @@ ChildExit run_child(const std::vector<std::string>& words, const fs::path& log, 
 }
 
 std::string signal_name(int number) {
-  return ::strsignal(number);
+  const std::string name = ::strsignal(number);
+  return name.substr(0, name.find(':'));  // macOS adds the number
 }
 
 }  // namespace hearth

@@ -11,8 +11,8 @@ namespace hearth {
 
 constexpr double no_deadline = std::numeric_limits<double>::infinity();
 
-/// Names the program that is running, even after a build has replaced its file.
-constexpr const char* own_program = "/proc/self/exe";
+/// Names the program that is running. On Linux it does so even after a build has replaced its file.
+std::filesystem::path own_program();
 
 struct ChildExit {
   enum class Cause { Exited, Signalled, PastDeadline };

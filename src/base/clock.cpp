@@ -2,6 +2,9 @@
 
 #include <locale.h>
 #include <time.h>
+#ifdef __APPLE__
+#include <xlocale.h>
+#endif
 
 #include <array>
 #include <mutex>

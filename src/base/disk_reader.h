@@ -47,8 +47,8 @@ class DiskReader {
   virtual void collect(std::vector<Result>& results, bool wait) = 0;
 };
 
-/// Uses direct reads and io_uring, and tells `progress` if the system refuses either. The files
-/// must outlive it.
+/// Uses direct reads and, on Linux, io_uring, and tells `progress` if the system refuses either.
+/// The files must outlive it.
 std::unique_ptr<DiskReader> open_disk_reader(std::span<const MappedFile* const> files,
                                              Progress& progress);
 

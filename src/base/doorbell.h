@@ -1,6 +1,10 @@
 #pragma once
 
+#ifdef __APPLE__
+#include <mach/mach_types.h>
+#else
 #include <semaphore.h>
+#endif
 
 namespace hearth {
 
@@ -16,7 +20,11 @@ class Doorbell {
   void wait();
 
  private:
+#ifdef __APPLE__
+  semaphore_t rings_;  // sem_init compiles there, but always fails
+#else
   sem_t rings_;
+#endif
 };
 
 }  // namespace hearth

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cerrno>
@@ -12,6 +13,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/native.h"
 #include "base/strings.h"
 
 namespace hearth {
@@ -55,16 +57,15 @@ std::string read_to_end(int descriptor, const fs::path& name, uint64_t limit) {
   return content;
 }
 
-// Advice may be refused, as by an older kernel, at no cost but speed.
-void advise(std::span<const std::byte> part, int advice) {
+std::span<std::byte> from_start_of_page(std::span<const std::byte> part) {
   const auto page = static_cast<uintptr_t>(::sysconf(_SC_PAGESIZE));
   const size_t lead = reinterpret_cast<uintptr_t>(part.data()) % page;
-  if (!part.empty())
-    ::madvise(const_cast<std::byte*>(part.data() - lead), part.size() + lead, advice);
+  return {const_cast<std::byte*>(part.data() - lead), part.size() + lead};
 }
 
 int64_t time_of_change(const struct stat& status) {
-  return status.st_mtim.tv_sec % (int64_t{1} << 33) * 1'000'000'000 + status.st_mtim.tv_nsec;
+  const timespec time = native::time_of_change(status);
+  return time.tv_sec % (int64_t{1} << 33) * 1'000'000'000 + time.tv_nsec;
 }
 
 fs::path folder_of(const fs::path& file) {
@@ -123,17 +124,19 @@ MappedFile::~MappedFile() {
 }
 
 void MappedFile::prefault(std::span<const std::byte> part) const {
-  advise(part, MADV_POPULATE_READ);
+  if (!part.empty()) native::prefault(from_start_of_page(part));
 }
 
 void MappedFile::release(std::span<const std::byte> part) const {
-  advise(part, MADV_DONTNEED);
+  if (part.empty()) return;
+  const std::span<std::byte> pages = from_start_of_page(part);
+  ::madvise(pages.data(), pages.size(), MADV_DONTNEED);
 }
 
 void MappedFile::read(std::span<const std::byte> part, std::byte* to) const {
   while (!part.empty()) {
-    const ssize_t count =
-        ::pread(descriptor_, to, part.size(), static_cast<off_t>(offset_of(part)));
+    const ssize_t count = ::pread(descriptor_, to, std::min(part.size(), native::largest_transfer),
+                                  static_cast<off_t>(offset_of(part)));
     if (count < 0 && errno == EINTR) continue;
     if (count < 0) fail_on_file("read", path_, errno);
     if (count == 0) fail("{} was cut short while it was read; try again", path_.string());
@@ -150,7 +153,7 @@ void MappedFile::require_unchanged() const {
 }
 
 int MappedFile::open_again(int flags) const {
-  return ::open(fmt::format("/proc/self/fd/{}", descriptor_).c_str(), O_RDONLY | O_CLOEXEC | flags);
+  return native::open_again(descriptor_, flags);
 }
 
 TemporaryFolder::TemporaryFolder(const fs::path& parent) {
@@ -188,7 +191,8 @@ AtomicFile::~AtomicFile() {
 
 void AtomicFile::write(std::span<const std::byte> bytes) {
   while (!bytes.empty()) {
-    const ssize_t count = ::write(descriptor_, bytes.data(), bytes.size());
+    const ssize_t count =
+        ::write(descriptor_, bytes.data(), std::min(bytes.size(), native::largest_transfer));
     if (count < 0 && errno == EINTR) continue;
     if (count < 0) fail_on_file("write", target_, errno);
     bytes = bytes.subspan(count);
@@ -196,13 +200,14 @@ void AtomicFile::write(std::span<const std::byte> bytes) {
 }
 
 void AtomicFile::commit() {
-  if (::fsync(descriptor_) != 0 || ::rename(temporary_.c_str(), target_.c_str()) != 0) {
+  if (native::sync_to_disk(descriptor_) != 0 ||
+      ::rename(temporary_.c_str(), target_.c_str()) != 0) {
     fail_on_file("write", target_, errno);
   }
   ::close(std::exchange(descriptor_, -1));
   // The new name survives a power cut only once its folder is synced. Not every disk allows that.
   if (const int folder = ::open(folder_of(target_).c_str(), O_RDONLY | O_CLOEXEC); folder >= 0) {
-    ::fsync(folder);
+    native::sync_to_disk(folder);
     ::close(folder);
   }
 }

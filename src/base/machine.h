@@ -4,11 +4,13 @@
 #include <filesystem>
 #include <string>
 
-// What this process may use of the machine. `root` stands for "/", so that tests can describe one.
+// What this process may use of the machine. `root` stands for "/", so that tests can describe one
+// that runs Linux.
 
 namespace hearth {
 
-/// Physical cores that this process may run on, held to its container's CPU quota.
+/// Physical cores that this process may run on, held to its container's CPU quota. A Mac's
+/// efficiency cores do not count.
 int usable_cores(const std::filesystem::path& root = "/");
 
 /// Physical memory, held to the container's limit.

@@ -12,6 +12,8 @@
 // Clang has this header only where its sanitizer runtimes are installed.
 #ifdef __SANITIZE_ADDRESS__
 #include <sanitizer/asan_interface.h>
+
+#include "base/native.h"
 #endif
 
 namespace hearth {
@@ -52,12 +54,12 @@ Pages& Pages::operator=(Pages&& other) noexcept {
 }
 
 void Pages::prefer_huge_pages() const {
-  ::madvise(data_, size_, MADV_HUGEPAGE);
+  native::prefer_huge_pages({data_, size_});
 }
 
 void Pages::release_from(size_t offset) const {
   offset = round_up(offset, static_cast<size_t>(::sysconf(_SC_PAGESIZE)));
-  if (offset < size_) ::madvise(data_ + offset, size_ - offset, MADV_DONTNEED);
+  if (offset < size_) native::discard({data_ + offset, size_ - offset});
 }
 
 void Pages::limit_to(size_t bytes) const {

@@ -3,13 +3,13 @@
 #include <dlfcn.h>
 
 #include "base/error.h"
+#include "base/native.h"
 
 namespace hearth {
 
 std::optional<std::filesystem::path> find_module(std::string_view file_name) {
   std::error_code ignored;
-  const std::filesystem::path program = std::filesystem::read_symlink("/proc/self/exe", ignored);
-  std::filesystem::path folder = program.parent_path();
+  std::filesystem::path folder = native::program_file().parent_path();
   if (folder.filename() == "tests") folder = folder.parent_path();
   if (folder.empty() || !std::filesystem::exists(folder / file_name, ignored)) return std::nullopt;
   return folder / file_name;

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "base/file.h"
+#include "base/native.h"
 
 namespace hearth {
 
@@ -50,7 +51,7 @@ void PartialFile::clear() {
 }
 
 void PartialFile::commit(const fs::path& target) {
-  if (::fsync(descriptor_) != 0 || ::rename(path_.c_str(), target.c_str()) != 0) {
+  if (native::sync_to_disk(descriptor_) != 0 || ::rename(path_.c_str(), target.c_str()) != 0) {
     fail_on_file("write", target, errno);
   }
   ::close(std::exchange(descriptor_, -1));

@@ -7,10 +7,11 @@
 
 #include <cerrno>
 #include <cstdlib>
-#include <sstream>
 
+#include "base/child_process.h"
 #include "base/error.h"
 #include "base/file.h"
+#include "base/native.h"
 
 namespace hearth {
 
@@ -37,15 +38,8 @@ std::string system_description() {
   return fmt::format("{} {} {}", names.sysname, names.release, names.machine);
 }
 
-std::vector<std::string> own_arguments() {
-  std::istringstream line(read_file("/proc/self/cmdline", 10'000'000));
-  std::vector<std::string> arguments;
-  for (std::string argument; std::getline(line, argument, '\0');) arguments.push_back(argument);
-  return arguments;
-}
-
 void restart_with(const std::vector<std::string>& arguments) {
-  for (const auto& entry : fs::directory_iterator("/proc/self/fd")) {
+  for (const auto& entry : fs::directory_iterator(native::descriptor_folder())) {
     const int descriptor = std::stoi(entry.path().filename());
     if (descriptor > STDERR_FILENO) ::fcntl(descriptor, F_SETFD, FD_CLOEXEC);
   }
@@ -53,11 +47,11 @@ void restart_with(const std::vector<std::string>& arguments) {
   for (const std::string& argument : arguments)
     words.push_back(const_cast<char*>(argument.c_str()));
   words.push_back(nullptr);
-  // The link still works if the file has been replaced, but would rename the process to "exe".
-  const fs::path link = "/proc/self/exe";
-  ::execv(fs::read_symlink(link).c_str(), words.data());
-  ::execv(link.c_str(), words.data());
-  fail_on_file("run", link, errno);
+  // Linux's name for it still works if the file has been replaced, but renames the process "exe".
+  ::execv(native::program_file().c_str(), words.data());
+  const fs::path program = own_program();
+  ::execv(program.c_str(), words.data());
+  fail_on_file("run", program, errno);
 }
 
 }  // namespace hearth

@@ -1,9 +1,8 @@
 #include "cli/command.h"
 
-#include <charconv>
-
 #include <CLI/CLI.hpp>
 
+#include "base/numbers.h"
 #include "base/strings.h"
 #include "base/version.h"
 #include "cli/console.h"
@@ -26,7 +25,7 @@ template <class Number>
 Number parse_number(const std::string& name, const std::string& text, Number low, Number high) {
   Number value{};
   const char* end = text.data() + text.size();
-  const auto [stop, error] = std::from_chars(text.data(), end, value);
+  const auto [stop, error] = read_number(text.data(), end, value);
   if (error != std::errc() || stop != end || !(value >= low && value <= high)) {
     throw UsageError(fmt::format(
         "{} takes a {} from {} to {}, not '{}'", name.substr(name.rfind(',') + 1),

@@ -4,6 +4,7 @@
 #include <charconv>
 #include <cmath>
 
+#include "base/numbers.h"
 #include "base/strings.h"
 #include "cli/command.h"
 
@@ -50,7 +51,7 @@ double seconds_in_unit(std::string_view unit) {
 double parse_quantity(std::string_view text, double (*worth)(std::string_view)) {
   double number = 0;
   const char* end = text.data() + text.size();
-  const char* unit = std::from_chars(text.data(), end, number, std::chars_format::fixed).ptr;
+  const char* unit = read_number(text.data(), end, number, std::chars_format::fixed).ptr;
   return number * worth(lowercase_ascii(trim_ascii({unit, end})));
 }
 

@@ -111,8 +111,9 @@ LineEditor& LineEditor::of(EditLine* editor) {
 
 LineEditor::LineEditor() {
   // libedit drops what its locale cannot spell, and containers often set none.
-  if (std::setlocale(LC_CTYPE, "") == nullptr || MB_CUR_MAX == 1)
-    std::setlocale(LC_CTYPE, "C.UTF-8");
+  for (const char* locale : {"", "C.UTF-8", "en_US.UTF-8"}) {
+    if (std::setlocale(LC_CTYPE, locale) != nullptr && MB_CUR_MAX > 1) break;
+  }
   history_ = load_history();
   editor_ = el_init("hearth", stdin, stderr, stderr);
   if (editor_ == nullptr) fail("cannot use this terminal; give the prompt as an argument");

@@ -40,7 +40,7 @@ struct MailboxLayout {
   size_t bytes = 0;
 };
 
-class MissedDeadline : public Error {
+class HEARTH_SHARED_TYPE MissedDeadline : public Error {
  public:
   using Error::Error;
 };

@@ -52,10 +52,10 @@ void preview(const Plan& plan, RemoteRepo& remote, Http& http, const fs::path& f
   for (const RemoteFile& file : plan.files) {
     const fs::path path = folder / file.path;
     make_folder(path.parent_path());
-    const std::string extension = lowercase_ascii(path.extension().string());
-    if (extension == ".gguf") {
+    const std::string kind = lowercase_ascii(path.extension().string());
+    if (kind == ".gguf") {
       fetch_header(file, path, has_whole_gguf_header, remote, http);
-    } else if (extension == ".safetensors") {
+    } else if (kind == ".safetensors") {
       fetch_header(file, path, has_whole_safetensors_header, remote, http);
     } else {
       replace_file(path, remote.read(file.path));

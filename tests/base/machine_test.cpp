@@ -1,12 +1,41 @@
 #include "base/machine.h"
 
+#ifdef __linux__
 #include <sched.h>
+#endif
 
+#include <algorithm>
+#include <thread>
+
+#include "base/memory.h"
 #include "support/helpers.h"
 
 namespace hearth {
 namespace {
 
+TEST(Machine, DescribesThisOnePlausibly) {
+  EXPECT_LE(usable_cores(), std::thread::hardware_concurrency());
+  EXPECT_GT(available_memory(), 10'000'000);
+  EXPECT_LE(available_memory(), usable_memory());
+  EXPECT_NE(processor().name, "unknown processor");
+}
+
+TEST(Machine, SeesPagesTakenAndGivenBack) {
+  constexpr size_t size = 64 << 20;
+  const Pages pages(size);
+  const uint64_t before = private_memory();
+  std::fill_n(pages.data(), size, std::byte{1});
+  const uint64_t held = private_memory();
+  EXPECT_GE(peak_resident_memory(), size);
+  pages.release_from(1);
+  EXPECT_EQ(pages.data()[0], std::byte{1});
+  EXPECT_EQ(pages.data()[size - 1], std::byte{0});
+  if (before == 0) GTEST_SKIP() << "this sandbox does not count private memory";
+  EXPECT_GT(held, before + size / 2);
+  EXPECT_LT(private_memory(), held - size / 2);
+}
+
+#ifdef __linux__
 using TreeFiles = std::vector<std::pair<std::string, std::string>>;
 
 /// A machine whose process is in `groups`, with these files under /sys/fs/cgroup.
@@ -103,6 +132,7 @@ TEST(Machine, IsHeldToItsTightestControlGroup) {
   EXPECT_EQ(MadeUpMachine("0::/\n", {{"cpu.max", "100000 50000"}}).cores(),
             std::min<size_t>(2, allowed_cpus().size()));
 }
+#endif
 
 }  // namespace
 }  // namespace hearth

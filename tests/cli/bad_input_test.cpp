@@ -148,6 +148,7 @@ TEST_F(BadInput, FullDisk) {
       {"out.npy", "too large", "use a disk"});
   EXPECT_THAT(files(), testing::UnorderedElementsAre("model", "out.gguf"));
   EXPECT_EQ(read_file(path("out.gguf"), 100), "the older file");
+  if (!fs::exists("/dev/full")) return;  // as on macOS
   expect_failure(hearth({"run", model, "hi"}, {.output = ::open("/dev/full", O_WRONLY)}),
                  {"standard output", "No space", "free some space"});
 }

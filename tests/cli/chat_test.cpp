@@ -1,7 +1,13 @@
 #include <fcntl.h>
-#include <pty.h>
 #include <termios.h>
 #include <unistd.h>
+#ifdef __linux__
+#include <pty.h>
+#else
+#include <sys/ioctl.h>
+// From <util.h>, which the headers that stand in for Apple's in CI lack.
+extern "C" int openpty(int*, int*, char*, termios*, winsize*);
+#endif
 
 #include <csignal>
 
@@ -16,7 +22,7 @@ namespace {
 class Chat : public ProgramTest {
  protected:
   Chat() {
-    const winsize size{.ws_row = 24, .ws_col = 80};
+    winsize size{.ws_row = 24, .ws_col = 80};
     if (::openpty(&keyboard_, &terminal_, nullptr, nullptr, &size) != 0) fail("no pseudo-terminal");
     ::fcntl(keyboard_, F_SETFL, O_NONBLOCK);
     original_modes_ = modes();
@@ -110,7 +116,7 @@ class Chat : public ProgramTest {
     return unread_.append(chunk.data(), std::max<ssize_t>(count, 0));
   }
 
-  std::array<unsigned, 4> modes() const {
+  std::array<tcflag_t, 4> modes() const {
     termios now{};
     ::tcgetattr(terminal_, &now);
     return {now.c_lflag, now.c_iflag, now.c_oflag, now.c_cc[VINTR]};
@@ -118,7 +124,7 @@ class Chat : public ProgramTest {
 
   int keyboard_ = -1;
   int terminal_ = -1;
-  std::array<unsigned, 4> original_modes_;
+  std::array<tcflag_t, 4> original_modes_;
   std::string unread_;
 };
 

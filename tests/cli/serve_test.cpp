@@ -230,6 +230,7 @@ TEST_F(ServeCommand, RefusesNewWorkMeanwhileAndStopsAtASecondSignal) {
 }
 
 TEST_F(ServeCommand, DoesNotWakeWhileIdle) {
+  if (!fs::exists("/proc/self/task")) GTEST_SKIP() << "it counts wakings in /proc";
   start();
   HttpClient kept_open(port);
   EXPECT_EQ(kept_open.ask(completion(3, true)).status, 200);
@@ -249,6 +250,7 @@ TEST_F(ServeCommand, DoesNotWakeWhileIdle) {
   }));
 }
 
+#ifdef __linux__  // no other system can limit another process
 TEST_F(ServeCommand, ReloadsAfterAFaultOrElseStartsAfresh) {
   TinyModel::Weights& embedding = tiny.tensor("model.embed_tokens.weight");
   std::fill_n(&embedding.values[7 * embedding.dimensions[1]], embedding.dimensions[1], NAN);
@@ -288,6 +290,7 @@ TEST_F(ServeCommand, ReloadsAfterAFaultOrElseStartsAfresh) {
   server->signal(SIGTERM);
   EXPECT_EQ(server->wait(), 0);
 }
+#endif
 
 TEST_F(ServeCommand, KeepsConversationsOverARestart) {
   const Words options{"--ctx", "300", "--cache-dir", path("cache"), "--cache-disk", "10M"};

@@ -1,5 +1,6 @@
 #include "support/http_client.h"
 
+#include <fcntl.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <poll.h>
@@ -17,8 +18,9 @@ namespace hearth::test {
 namespace {
 
 int open_patient_socket() {
-  const int socket = ::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+  const int socket = ::socket(AF_INET, SOCK_STREAM, 0);
   if (socket < 0) fail("cannot make a socket: {}", std::strerror(errno));
+  ::fcntl(socket, F_SETFD, FD_CLOEXEC);
   const timeval minute{60, 0};
   const int yes = 1;
   ::setsockopt(socket, SOL_SOCKET, SO_RCVTIMEO, &minute, sizeof minute);

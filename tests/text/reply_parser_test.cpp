@@ -445,8 +445,8 @@ Reading any_reading() {
   Reading reading{*rc::gen::element(hermes, xml, opened, llama, mistral, gemma, harmony)};
   reading.whole = *rc::gen::arbitrary<bool>();
   reading.chat.tool_choice.parallel = *rc::gen::arbitrary<bool>();
-  if (*rc::gen::element(true, false, false)) reading.stops = {"a7", "7\n"};
-  if (*rc::gen::element(true, false, false)) reading.chat.answer_schema = "{}";
+  if (*rc::gen::element(1, 0, 0) == 1) reading.stops = {"a7", "7\n"};
+  if (*rc::gen::element(1, 0, 0) == 1) reading.chat.answer_schema = "{}";
   return reading;
 }
 
@@ -462,7 +462,7 @@ RC_GTEST_PROP(ReplyParser, GivesTheSameValidPartsHoweverTheTextIsCut, ()) {
   const std::string text = any_reply();
   std::vector<std::string> pieces(1);
   for (const char byte : text) {
-    if (*rc::gen::element(true, false, false)) pieces.emplace_back();
+    if (*rc::gen::element(1, 0, 0) == 1) pieces.emplace_back();
     pieces.back() += byte;
   }
   const Parts parts = reading.in_pieces(pieces);

@@ -1,10 +1,12 @@
 #include "base/disk_reader.h"
 
 #include <fcntl.h>
+#ifdef __linux__
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
+#endif
 
 #include <algorithm>
 #include <fstream>
@@ -26,6 +28,7 @@ struct Refused {
   uint32_t error;
 };
 
+#ifdef __linux__
 constexpr Refused no_io_uring{SYS_io_uring_setup, 0, EPERM};
 constexpr Refused no_direct_opens{SYS_openat, O_DIRECT, EINVAL};
 constexpr Refused no_long_reads{SYS_pread64, ~0xFFFFU, EIO};
@@ -43,6 +46,13 @@ bool refuse(const Refused& refused) {
   return ::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
          ::prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) == 0;
 }
+#else
+constexpr Refused no_io_uring{}, no_direct_opens{}, no_long_reads{};
+
+bool refuse(const Refused& /*refused*/) {
+  return false;
+}
+#endif
 
 struct System {
   const char* name;

@@ -47,14 +47,16 @@ Moments moments_of(const SampleSource& source, ThreadPool& threads, Progress& pr
   std::vector<Moments> parts(std::min<int64_t>(runs, channels > 512 ? 8 : 32), none);
   for (int64_t round = 0; round < runs; round += std::ssize(parts)) {
     progress.throw_if_cancelled();
-    threads.for_each(static_cast<int>(std::min(std::ssize(parts), runs - round)), [&](int i) {
-      MatrixXd x = read_run(source, (round + i) * read_samples);
-      require_finite(x, (round + i) * read_samples);
-      for (int t = 1; t < x.cols(); ++t) parts[i].repeats += x.col(t) == x.col(t - 1) ? 1 : 0;
-      x.colwise() -= rough;
-      parts[i].mean += x.rowwise().sum();
-      parts[i].covariance.selfadjointView<Eigen::Lower>().rankUpdate(x);
-    });
+    threads.for_each(static_cast<int>(std::min<int64_t>(std::ssize(parts), runs - round)),
+                     [&](int i) {
+                       MatrixXd x = read_run(source, (round + i) * read_samples);
+                       require_finite(x, (round + i) * read_samples);
+                       for (int t = 1; t < x.cols(); ++t)
+                         parts[i].repeats += x.col(t) == x.col(t - 1) ? 1 : 0;
+                       x.colwise() -= rough;
+                       parts[i].mean += x.rowwise().sum();
+                       parts[i].covariance.selfadjointView<Eigen::Lower>().rankUpdate(x);
+                     });
   }
   Moments all = none;
   const auto count = static_cast<double>(source.samples());
@@ -186,7 +188,7 @@ void store_sphered(const SampleSource& source, const Sphering& sphering, Passes&
   std::vector<MatrixXd> sphered(size_t{2} * threads.threads());
   for (int64_t round = 0; round < runs; round += std::ssize(sphered)) {
     progress.throw_if_cancelled();
-    const auto count = static_cast<int>(std::min(std::ssize(sphered), runs - round));
+    const auto count = static_cast<int>(std::min<int64_t>(std::ssize(sphered), runs - round));
     threads.for_each(count, [&](int i) {
       MatrixXd x = read_run(source, (round + i) * read_samples);
       x.colwise() -= sphering.mean;

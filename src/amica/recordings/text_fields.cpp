@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <charconv>
 #include <cmath>
 
 #include "base/error.h"
+#include "base/numbers.h"
 #include "base/strings.h"
 
 namespace hearth::amica {
@@ -74,7 +74,7 @@ std::optional<double> parse_decimal(std::string_view field) {
   if (field.empty() || field.size() > digits.size() || field.ends_with(',')) return std::nullopt;
   const char* end = std::replace_copy(field.begin(), field.end(), digits.data(), ',', '.');
   double value = 0;
-  const auto [stop, error] = std::from_chars(digits.data(), end, value);
+  const auto [stop, error] = read_number(digits.data(), end, value);
   if (stop != end || error != std::errc()) return std::nullopt;
   return value;
 }

@@ -1,11 +1,11 @@
 #include "amica/results/keywords.h"
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 #include <variant>
 
 #include "base/error.h"
+#include "base/numbers.h"
 #include "base/strings.h"
 
 namespace hearth::amica {
@@ -76,7 +76,7 @@ double number_in(std::string_view text) {
   std::ranges::replace(plain, ',', '.');
   double value = 0;
   const char* end = plain.data() + plain.size();
-  const auto [stop, error] = std::from_chars(plain.data(), end, value);
+  const auto [stop, error] = read_number(plain.data(), end, value);
   return error == std::errc() && stop == end ? value : NAN;
 }
 

@@ -159,14 +159,15 @@ void add_delta_net_checks(CheckList& checks) {
       {"weak decay", {{1, 2, 21, 32}, HeadOrder::Grouped, weak_decay, {127, 1, 128, 2, 142}}},
       {"widest head", {{1, 1, 256, 256}, HeadOrder::Tiled, weak_decay, {9, 1}}},
   };
-  for (const auto& [name, c] : cases) {
-    checks.all.push_back({.name = fmt::format("delta net, {}, output", name),
-                          .run = [c = c](Rig& rig) { rig.keep(run_delta_case(rig, c).out); },
-                          .full_tolerance = delta_state_error,
-                          .fast_tolerance = delta_output_error});
+  for (const auto& [name, described] : cases) {
+    checks.all.push_back(
+        {.name = fmt::format("delta net, {}, output", name),
+         .run = [c = described](Rig& rig) { rig.keep(run_delta_case(rig, c).out); },
+         .full_tolerance = delta_state_error,
+         .fast_tolerance = delta_output_error});
     checks.all.push_back({.name = fmt::format("delta net, {}, state", name),
                           .run =
-                              [c = c](Rig& rig) {
+                              [c = described](Rig& rig) {
                                 const DeltaResult result = run_delta_case(rig, c);
                                 for (const Rows& rows : result.matrices) rig.keep(rows);
                                 for (const Rows& rows : result.histories) rig.keep(rows);

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <nlohmann/json.hpp>
 
 #include "base/strings.h"
@@ -121,7 +121,8 @@ const std::string& Field::one_of(std::initializer_list<std::string_view> words) 
   const std::string& word = string();
   if (std::ranges::find(words, word) != words.end()) return word;
   refuse(fmt::format("is \"{}\", which is not supported; use {}{}", printable(word, 40),
-                     words.size() > 1 ? "one of " : "", fmt::join(words, ", ")));
+                     words.size() > 1 ? "one of " : "",
+                     fmt::join(words.begin(), words.end(), ", ")));
 }
 
 std::string Field::string_or(std::string_view fallback) const {

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <array>
-#include <charconv>
 
+#include "base/numbers.h"
 #include "hub/settings.h"
 #include "server/protocols/ollama.h"
 #include "server/protocols/writing.h"
@@ -22,7 +22,7 @@ std::optional<double> seconds_in(std::string_view text) {
     const auto unit = std::ranges::find(units, text.substr(digits, end - digits),
                                         &std::pair<std::string_view, double>::first);
     double number = 0;
-    const auto [stop, error] = std::from_chars(text.data(), text.data() + digits, number);
+    const auto [stop, error] = read_number(text.data(), text.data() + digits, number);
     if (error != std::errc() || stop != text.data() + digits || unit == units.end())
       return std::nullopt;
     total += number * unit->second;

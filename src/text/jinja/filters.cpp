@@ -1,7 +1,7 @@
-#include <charconv>
 #include <cmath>
 
 #include "base/error.h"
+#include "base/numbers.h"
 #include "base/strings.h"
 #include "text/jinja/builtins.h"
 #include "text/jinja/json_input.h"
@@ -112,7 +112,7 @@ std::optional<double> to_real(const Value& value) {
   }
   if (digits.starts_with('+') && !digits.starts_with("+-")) digits.erase(0, 1);
   double result = 0;
-  const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), result);
+  const auto [end, error] = read_number(digits.data(), digits.data() + digits.size(), result);
   if (end != digits.data() + digits.size() || digits.empty()) return std::nullopt;
   if (error != std::errc()) fail("the number {} is not supported", quoted(text));
   return result;

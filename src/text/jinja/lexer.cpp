@@ -2,6 +2,7 @@
 
 #include <charconv>
 
+#include "base/numbers.h"
 #include "base/strings.h"
 #include "text/jinja/errors.h"
 #include "text/jinja/print.h"
@@ -216,7 +217,7 @@ class Lexer {
     uint64_t whole = 0;
     double real = 0;
     const auto error = tail.empty() ? std::from_chars(number.data(), end, whole, base).ec
-                                    : std::from_chars(number.data(), end, real).ec;
+                                    : hearth::read_number(number.data(), end, real).ec;
     const bool looks_octal = base == 10 && whole != 0 && digits.starts_with('0');
     if (error != std::errc() || looks_octal)
       throw LineError(line_, fmt::format("the number '{:.40}' is not supported", number));

@@ -90,7 +90,7 @@ class BestFitRows final : public RowSource {
       if (chosen != buffer_.begin())
         chosen = std::ranges::lower_bound(buffer_, chosen[-1].length, {}, &Waiting::length);
       const int64_t start = data_.starts[chosen->document];
-      const int64_t count = std::min(chosen->length, std::ssize(row));
+      const int64_t count = std::min<int64_t>(chosen->length, std::ssize(row));
       const int lead = lacks_bos(start);
       if (lead != 0) row[0] = *data_.bos;
       std::copy_n(&data_.tokens[start], count - lead, row.begin() + lead);

@@ -100,7 +100,7 @@ void TextStream::detect_encoding() {
 }
 
 bool TextStream::read_stored(std::string& bytes) {
-  const size_t count = std::min(chunk_bytes, file_.bytes().size() - position_);
+  const size_t count = std::min<size_t>(chunk_bytes, file_.bytes().size() - position_);
   bytes.resize(bytes.size() + count);
   file_.read(file_.bytes().subspan(position_, count),
              reinterpret_cast<std::byte*>(bytes.data() + bytes.size() - count));

@@ -3,12 +3,12 @@
 #include <toml++/toml.h>
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 #include <numeric>
 
 #include "base/file.h"
 #include "base/json.h"
+#include "base/numbers.h"
 #include "base/strings.h"
 #include "train/recipes/built_in.h"
 
@@ -43,7 +43,7 @@ std::optional<double> parse_number(std::string_view text) {
   std::string digits(text.substr(text.starts_with('+') ? 1 : 0));
   std::erase(digits, '_');
   double value = 0;
-  const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), value);
+  const auto [end, error] = read_number(digits.data(), digits.data() + digits.size(), value);
   if (error != std::errc() || end != digits.data() + digits.size() || !std::isfinite(value))
     return {};
   return value;

@@ -64,7 +64,7 @@ class TrialRunner {
 /// Runs `program train` as a child, so that the series outlives whatever an edit makes it do.
 class ChildRunner final : public TrialRunner {
  public:
-  explicit ChildRunner(fs::path program = own_program) : program_(std::move(program)) {}
+  explicit ChildRunner(fs::path program = own_program()) : program_(std::move(program)) {}
 
   SeedOutcome run(const SeedRun& run, const Progress& progress) override;
   std::string code_fingerprint() const override;

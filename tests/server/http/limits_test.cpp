@@ -41,6 +41,7 @@ class NoMoreDescriptors {
   std::vector<int> taken_;
 };
 
+#ifdef __linux__
 /// While it lives, a new thread wants more stack than there are addresses.
 class NoMoreThreads {
  public:
@@ -63,6 +64,7 @@ class NoMoreThreads {
   pthread_attr_t attributes_;
   size_t stack_before_;
 };
+#endif
 
 TEST_F(HttpLimiting, AClientThatSendsAllBeforeItReadsGetsItsRefusal) {
   settings.limits.body_bytes = 1000;
@@ -231,6 +233,7 @@ TEST_F(HttpLimiting, WithoutDescriptorsAClientTakesAnIdleOnesOrWaits) {
   EXPECT_EQ(third.read_reply().status, 200);
 }
 
+#ifdef __linux__
 TEST_F(HttpLimiting, WithoutThreadsAClientIsToldToComeBack) {
   start();
   HttpClient client(port());
@@ -240,6 +243,7 @@ TEST_F(HttpLimiting, WithoutThreadsAClientIsToldToComeBack) {
   }
   EXPECT_EQ(client.ask(http_request("POST", "/echo", "a")).status, 200);
 }
+#endif
 
 }  // namespace
 }  // namespace hearth::test

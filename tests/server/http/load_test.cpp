@@ -1,4 +1,6 @@
+#ifdef __linux__
 #include <malloc.h>
+#endif
 
 #include <deque>
 #include <random>
@@ -290,6 +292,13 @@ class UnderLoad : public testing::Test {
   uint32_t seed_ = 0;
 };
 
+/// This one is for sanitizers.
+TEST_F(UnderLoad, BrieflyItStaysWhole) {
+  make_requests(300);
+  expect_full_health();
+}
+
+#ifdef __linux__
 size_t heap_in_use() {
   const struct mallinfo2 heap = ::mallinfo2();
   return heap.uordblks + heap.hblkhd;
@@ -297,12 +306,6 @@ size_t heap_in_use() {
 
 size_t entries_in(const fs::path& folder) {
   return std::distance(fs::directory_iterator(folder), {});
-}
-
-/// This one is for sanitizers.
-TEST_F(UnderLoad, BrieflyItStaysWhole) {
-  make_requests(300);
-  expect_full_health();
 }
 
 TEST_F(UnderLoad, TenThousandRequestsLeaveNothingBehind) {
@@ -320,6 +323,7 @@ TEST_F(UnderLoad, TenThousandRequestsLeaveNothingBehind) {
   EXPECT_LT(end, warm + 8000 * 50);
   expect_full_health();
 }
+#endif
 
 }  // namespace
 }  // namespace hearth::test

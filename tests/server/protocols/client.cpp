@@ -1,6 +1,6 @@
 #include "server/protocols/client.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "server/routes.h"
 

@@ -191,8 +191,8 @@ TEST_P(ForcedReply, AStrictToolBindsOnlyItsOwnRealCalls) {
     wrong[wrong.rfind('v')] = 'w';
     std::string other = wrong;
     other[other.rfind('f', other.find('k'))] = 'g';
-    const auto takes_bytes = [&, &form = form](const std::string& text) {
-      return takes_all(*constraints.make(chat, form, 1000), cut_in_bytes(text));
+    const auto takes_bytes = [&, &forced = form](const std::string& text) {
+      return takes_all(*constraints.make(chat, forced, 1000), cut_in_bytes(text));
     };
     EXPECT_TRUE(takes(form, thought + call + " anything" + end));
     EXPECT_FALSE(takes_bytes(thought + wrong));

@@ -125,7 +125,7 @@ HEARTH_INLINE void store_up_to(float* to, Floats x, int available) {
 HEARTH_INLINE Floats keep_lanes(Floats inside, int begin, int end, float outside) {
   static constexpr int32_t numbers[lanes] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
   const auto choose = [=](IntRegister lane, FloatRegister x) {
-    return (lane >= begin) & (lane < end) ? x : outside - FloatRegister{};
+    return ((lane >= begin) & (lane < end)) ? x : outside - FloatRegister{};
   };
   return each(choose, load<Ints>(numbers), inside);
 }

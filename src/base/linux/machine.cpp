@@ -1,6 +1,7 @@
 #include "base/machine.h"
 
 #include <sched.h>
+#include <sys/auxv.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -13,15 +14,9 @@
 #include <thread>
 #include <vector>
 
-#if defined(__x86_64__)
-#include <cpuid.h>
-#elif defined(__aarch64__)
-#include <sys/auxv.h>
-#endif
-
 #include "base/error.h"
 #include "base/file.h"
-#include "base/strings.h"
+#include "base/native.h"
 
 namespace hearth {
 namespace {
@@ -104,30 +99,6 @@ size_t physical_cores(const fs::path& root) {
   return cores.size();
 }
 
-Processor detect_processor() {
-  Processor found{.name = "unknown processor"};
-#if defined(__x86_64__)
-  unsigned brand[13] = {};
-  for (unsigned i = 0; i < 12; i += 4) {
-    __get_cpuid(0x80000002 + i / 4, &brand[i], &brand[i + 1], &brand[i + 2], &brand[i + 3]);
-  }
-  found.name = trim_ascii(reinterpret_cast<const char*>(brand));
-  found.is_amd = __builtin_cpu_is("amd");
-  unsigned basic[4] = {};
-  __get_cpuid(1, &basic[0], &basic[1], &basic[2], &basic[3]);
-  found.avx2 =
-      __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && (basic[2] & bit_F16C);
-  found.avx512 = found.avx2 && __builtin_cpu_supports("avx512f") &&
-                 __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
-                 __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512vnni");
-  found.avx512_bf16 = found.avx512 && __builtin_cpu_supports("avx512bf16");
-#elif defined(__aarch64__)
-  found.name = "64-bit Arm";
-  found.neon_dot = (::getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
-#endif
-  return found;
-}
-
 }  // namespace
 
 int usable_cores(const fs::path& root) {
@@ -174,9 +145,14 @@ uint64_t peak_resident_memory(const fs::path& root) {
   return static_cast<uint64_t>(usage.ru_maxrss) * 1024;
 }
 
-const Processor& processor() {
-  static const Processor detected = detect_processor();
-  return detected;
+#ifdef __aarch64__
+std::string native::arm_processor_name() {
+  return "64-bit Arm";
 }
+
+bool native::has_arm_dot_product() {
+  return (::getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
+}
+#endif
 
 }  // namespace hearth
