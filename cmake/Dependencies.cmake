@@ -16,7 +16,8 @@ else()
   target_link_libraries(hearth_fmt INTERFACE fmt::fmt)
   if(fmt_VERSION VERSION_GREATER_EQUAL 11)
     # fmt::format has left <fmt/core.h>, which in older versions is much the quicker to compile.
-    target_compile_options(hearth_fmt INTERFACE "$<$<COMPILE_LANGUAGE:CXX>:SHELL:-include fmt/format.h>")
+    target_compile_options(hearth_fmt INTERFACE
+                           "$<$<COMPILE_LANGUAGE:CXX>:SHELL:-include fmt/format.h>")
   endif()
 endif()
 
