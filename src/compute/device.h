@@ -43,6 +43,8 @@ class Device {
   virtual std::string description() const = 0;
   /// Bytes that weights and buffers may take in all.
   virtual uint64_t memory() const = 0;
+  /// Whether it is a GPU whose memory is a part of main memory, as in a Mac or most laptops.
+  virtual bool shares_main_memory() const { return false; }
   /// About what its driver takes for this process, apart from those.
   virtual uint64_t overhead() const { return 0; }
   virtual size_t kv_page_bytes(KvShape shape, KvFormat format) const = 0;
@@ -93,10 +95,6 @@ class Device {
  private:
   virtual void upload_bytes(Buffer& to, size_t offset, std::span<const std::byte> bytes) = 0;
   virtual void download_bytes(Buffer& from, size_t offset, std::span<std::byte> bytes) = 0;
-
- public:
-  /// Whether it is a GPU whose memory is a part of main memory, as in a Mac or most laptops.
-  virtual bool shares_main_memory() const { return false; }
 };
 
 /// An Array with a buffer of its own.

@@ -26,12 +26,13 @@ inline bool names_gpu(const DeviceOptions& options) {
 /// HEARTH_ISA asks for the CPU.
 std::vector<std::string> automatic_back_ends();
 
-/// Software that imitates a GPU is slower than the CPU back end, so only a user may choose it.
-enum class Rasterizers { Allow, Refuse };
+/// Only a user may choose software that imitates a GPU, which is slower than the CPU back end, or
+/// reach through Vulkan a card that CUDA_VISIBLE_DEVICES may be meant to hide.
+enum class ChosenBy { User, Auto };
 
 /// The first cards of a back end, which may share a model: at least 1. Throws an Error that says
 /// why there is none.
-int count_gpus(std::string_view back_end, Rasterizers rasterizers);
+int count_gpus(std::string_view back_end, ChosenBy chosen_by);
 /// Gives back what the driver keeps of each GPU that is no longer open. To open it again then takes
 /// a second or so.
 void release_gpus();

@@ -50,10 +50,10 @@ std::vector<std::string> automatic_back_ends() {
   return names;
 }
 
-int count_gpus(std::string_view back_end, Rasterizers rasterizers) {
-  auto* count = reinterpret_cast<int (*)(const char*, Rasterizers)>(
+int count_gpus(std::string_view back_end, ChosenBy chosen_by) {
+  auto* count = reinterpret_cast<int (*)(const char*, ChosenBy)>(
       gpu_module_function(back_end, GpuJob::Inference, "count"));
-  return count(std::string(version()).c_str(), rasterizers);
+  return count(std::string(version()).c_str(), chosen_by);
 }
 
 void release_gpus() {

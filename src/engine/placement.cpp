@@ -155,7 +155,7 @@ std::vector<Offer> Placement::with_main_memory(std::vector<Offer> offers) const 
 }
 
 int Placement::count_gpus() const {
-  return hardware_.count_gpus(back_end_, is_automatic() ? Rasterizers::Refuse : Rasterizers::Allow);
+  return hardware_.count_gpus(back_end_, is_automatic() ? ChosenBy::Auto : ChosenBy::User);
 }
 
 std::vector<Offer> Placement::open_gpus(size_t most, Progress& progress) {
@@ -190,22 +190,25 @@ std::vector<Offer> Placement::open_as_needed(const Manifest& manifest, const Eng
   }
   const Offer first = offers[0];
   const uint64_t needed = bytes_to_hold(manifest, first, options);
+  if (is_automatic() && is_shared_gpu(first)) {
+    // Sharing the layers would make no more room. And if experts must stay on the disk, memory is
+    // better spent on a cache of the most used ones, which only the CPU has, than on whole layers.
+    const Offer cpu = open("cpu");
+    const uint64_t free = with_main_memory({cpu})[0].available() + request_.vram_returning;
+    const bool is_over_ram = first.cap > 0 && needed > first.memory;
+    if (is_over_ram || (!manifest.mixtures.empty() && needed > free)) {
+      reason_ = fmt::format("it needs {}, more than the GPU can have of main memory",
+                            format_bytes(needed));
+      devices_.erase(devices_.begin());
+      return {cpu};
+    }
+  }
   if (needed <= first.memory) return offers;
   reason_ = fmt::format("it needs {} and {} {}", format_bytes(needed),
-                        first.capped    ? "--vram allows"
-                        : first.cap > 0 ? "--ram allows"
-                                        : "the first GPU can spare",
+                        first.capped ? "--vram allows" : "the first GPU can spare",
                         format_bytes(first.memory));
 
-  const bool is_shared = is_shared_gpu(first);
   devices_.clear();
-  if (is_automatic() && is_shared && !manifest.mixtures.empty()) {
-    // If experts must stay on the disk, memory is better spent on a cache of the most used ones,
-    // which only the CPU has, than on a few whole layers.
-    offers = {open("cpu")};
-    if (needed > with_main_memory(offers)[0].available()) return offers;
-    devices_.clear();
-  }
   offers = open_gpus(SIZE_MAX, progress);
   // The CPU goes first: an embedding costs it nothing, and the logits are best left to a GPU.
   if (is_automatic()) offers.insert(offers.begin(), open("cpu"));

@@ -26,7 +26,7 @@ struct DeviceRequest {
 /// The machine's devices, for which a test can put its own.
 struct Hardware {
   std::function<std::vector<std::string>()> automatic_back_ends = hearth::automatic_back_ends;
-  std::function<int(std::string_view, Rasterizers)> count_gpus = hearth::count_gpus;
+  std::function<int(std::string_view, ChosenBy)> count_gpus = hearth::count_gpus;
   std::function<std::unique_ptr<Device>(const DeviceOptions&)> open = [](const auto& options) {
     return open_device(options);
   };

@@ -25,15 +25,16 @@ std::vector<int> kind_numbers(std::span<const StoredExperts> layers) {
 }
 
 /// The slots that a pool's stacks have room for, if each is as large as a buffer can be.
-uint64_t most_slots(Device& gpu, const StoredExperts& layer) {
+uint64_t most_slots(uint64_t largest_buffer, const StoredExperts& layer) {
   const size_t matrix =
       std::max({layer.matrix_bytes(0), layer.matrix_bytes(1), layer.matrix_bytes(2)});
-  return std::max<uint64_t>(gpu.flexible_memory()->largest_buffer() / matrix, 1);
+  return std::max<uint64_t>(largest_buffer / matrix, 1);
 }
 
 /// Pools are numbered in the order of their first layers. The layers of a kind are dealt out to as
 /// few as can take their part of all the GPU's memory.
 std::vector<int> pool_numbers(Device& gpu, std::span<const StoredExperts> layers) {
+  const uint64_t largest_buffer = gpu.flexible_memory()->largest_buffer();
   const std::vector<int> kinds = kind_numbers(layers);
   const double part =
       std::min(1.0, static_cast<double>(gpu.memory()) / static_cast<double>(all_bytes(layers)));
@@ -43,8 +44,8 @@ std::vector<int> pool_numbers(Device& gpu, std::span<const StoredExperts> layers
   for (size_t i = 0; i < layers.size(); ++i) {
     const double slots =
         part * layers[i].count() * static_cast<double>(std::ranges::count(kinds, kinds[i]));
-    const auto turns =
-        static_cast<int>(std::ceil(slots / static_cast<double>(most_slots(gpu, layers[i]))));
+    const auto turns = static_cast<int>(
+        std::ceil(slots / static_cast<double>(most_slots(largest_buffer, layers[i]))));
     const std::pair key(kinds[i], dealt[kinds[i]]++ % std::max(turns, 1));
     numbers.push_back(pools.emplace(key, pools.size()).first->second);
   }
@@ -67,7 +68,8 @@ std::vector<PoolSize> GpuCache::size_pools(Device& gpu, std::span<const StoredEx
   for (size_t layer = 0; const int number : pool_numbers(gpu, layers)) {
     if (number == std::ssize(pools)) {
       pools.push_back({layers[layer].bytes(), for_fetch, 0});
-      limits.push_back(std::max<uint64_t>(most_slots(gpu, layers[layer]), least));
+      limits.push_back(std::max<uint64_t>(
+          most_slots(gpu.flexible_memory()->largest_buffer(), layers[layer]), least));
     }
     pools[number].experts += layers[layer++].count();
   }

@@ -27,17 +27,19 @@ class OnVulkan : public ProgramTest {
   const ScopedEnv any_kernels{"HEARTH_ISA", std::nullopt};
 };
 
-TEST_F(OnVulkan, AutoTakesARealGpuAndOnlyAUserARasterizer) {
+TEST_F(OnVulkan, AutoTakesARealGpuAndOnlyAUserARasterizerOrAHiddenCard) {
   const std::string reply = output_of(run_on("cpu"));
-  for (const auto& [fault, device, chosen] : {std::tuple{"discrete", "auto", "on vulkan ("},
-                                              {"rasterizer", "auto", "only a software rasterizer"},
-                                              {"rasterizer", "vulkan", "on vulkan ("}}) {
+  for (const auto& [fault, device, chosen] :
+       {std::tuple{"amd", "auto", "on vulkan ("},
+        {"rasterizer", "auto", "only a software rasterizer"},
+        {"nvidia", "auto", "would ignore CUDA_VISIBLE_DEVICES"},
+        {"rasterizer", "vulkan", "on vulkan ("}}) {
     const Outcome outcome = with_fault(fault, run_on(device));
     EXPECT_THAT(outcome.err, testing::HasSubstr(chosen));
     EXPECT_EQ(outcome.out, reply);
   }
   const Words selftest{"selftest", "--only", "blend"};  // which chooses as the other jobs do
-  EXPECT_THAT(with_fault("discrete", selftest).out, testing::HasSubstr("\nvulkan ("));
+  EXPECT_THAT(with_fault("amd", selftest).out, testing::HasSubstr("\nvulkan ("));
   EXPECT_THAT(with_fault("rasterizer", selftest).out, testing::HasSubstr("\ncpu ("));
 }
 

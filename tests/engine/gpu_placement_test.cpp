@@ -159,9 +159,14 @@ TEST_F(PlacingACache, CountsSharedMemoryOnceAndHasNoCacheInIt) {
 TEST_F(PlacingACache, LeavesSharedMemoryToTheCpusCacheIfExpertsMustStayOnTheDisk) {
   shares_memory = true;
   available = 8000;
-  const Plan plan = planned();
-  EXPECT_EQ(plan.description(), "cpu");
-  EXPECT_TRUE(plan.shares[0].expert_room);
+  for (const uint64_t heap : {4000, 20'000}) {
+    cards = {heap};
+    const Plan plan = planned();
+    EXPECT_EQ(plan.description(), "cpu");
+    EXPECT_TRUE(plan.shares[0].expert_room);
+  }
+  request.vram_returning = 10'000 * mebi;
+  EXPECT_EQ(planned().description(), "cuda");
 }
 
 TEST_F(PlacingACache, HoldsAGpuInSharedMemoryToRam) {
@@ -171,6 +176,9 @@ TEST_F(PlacingACache, HoldsAGpuInSharedMemoryToRam) {
   EXPECT_EQ(planned().description(), "cuda");
   request.ram = 3000 * mebi;
   EXPECT_ERROR(planned(), "a larger --ram");
+  request.devices = {{"auto"}};
+  request.any_cards = false;
+  EXPECT_EQ(planned().description(), "cpu");
 }
 
 TEST_F(PlacingACache, RefusesTooSmallAGpuWithWhatItNeeds) {

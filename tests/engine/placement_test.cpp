@@ -30,9 +30,9 @@ class Placing : public testing::Test, Progress {
   }
 
   Placement placement_of(const std::vector<DeviceOptions>& devices, bool any_cards = false) {
-    const auto count = [this](std::string_view back_end, Rasterizers rasterizers) {
+    const auto count = [this](std::string_view back_end, ChosenBy chosen_by) {
       if (back_end == "vulkan") {
-        if (has_only_a_rasterizer && rasterizers == Rasterizers::Refuse) fail("a rasterizer");
+        if (has_only_a_rasterizer && chosen_by == ChosenBy::Auto) fail("a rasterizer");
         return 1;
       }
       if (cards.empty()) fail("no driver");

@@ -24,7 +24,10 @@ bool has_fault(std::string_view name) {
 void vkGetPhysicalDeviceProperties(VkPhysicalDevice card, VkPhysicalDeviceProperties* properties) {
   REAL(vkGetPhysicalDeviceProperties)(card, properties);
   if (has_fault("rasterizer")) properties->deviceType = VK_PHYSICAL_DEVICE_TYPE_CPU;
-  if (has_fault("discrete")) properties->deviceType = VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU;
+  if (has_fault("amd") || has_fault("nvidia")) {
+    properties->deviceType = VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU;
+    properties->vendorID = has_fault("amd") ? 0x1002 : 0x10DE;
+  }
   if (has_fault("old")) properties->apiVersion = VK_API_VERSION_1_1;
 }
 

@@ -250,7 +250,7 @@ extern "C" [[gnu::visibility("default")]] hearth::Device* hearth_open_cuda(
 }
 
 extern "C" [[gnu::visibility("default")]] int hearth_count_cuda(const char* version,
-                                                                hearth::Rasterizers /*none*/) {
+                                                                hearth::ChosenBy /*chosen_by*/) {
   hearth::require_same_build(hearth::cuda::module_name, version);
   return hearth::cuda::count_cards();
 }

@@ -108,11 +108,10 @@ extern "C" [[gnu::visibility("default")]] hearth::Device* hearth_open_vulkan(
 
 /// Only discrete cards share a model: any other would hold them back.
 extern "C" [[gnu::visibility("default")]] int hearth_count_vulkan(const char* version,
-                                                                  hearth::Rasterizers rasterizers) {
+                                                                  hearth::ChosenBy chosen_by) {
   using hearth::vulkan::Card;
   hearth::require_same_build(hearth::vulkan::module_name, version);
   const std::vector<Card>& cards = hearth::vulkan::all_cards();
-  if (cards[0].is_software() && rasterizers == hearth::Rasterizers::Refuse)
-    hearth::fail("Vulkan finds no GPU, only a software rasterizer");
+  if (chosen_by == hearth::ChosenBy::Auto) hearth::vulkan::require_fit_for_auto(cards[0]);
   return std::max<int>(1, std::ranges::count(cards, false, &Card::shares_main_memory));
 }

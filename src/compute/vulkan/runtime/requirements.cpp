@@ -1,6 +1,7 @@
 #include "compute/vulkan/runtime/requirements.h"
 
 #include <array>
+#include <cstdlib>
 
 #include "base/error.h"
 #include "base/strings.h"
@@ -57,6 +58,14 @@ void require_features(const Card& card) {
   if (lacks.empty()) return;
   fail("the Vulkan device ({}) lacks {}; update its driver, or use --device cpu", card.label(),
        join(lacks, ", "));
+}
+
+void require_fit_for_auto(const Card& card) {
+  constexpr uint32_t nvidia = 0x10DE;
+  if (card.is_software()) fail("Vulkan finds no GPU, only a software rasterizer");
+  // Even an empty one counts, since that hides every card.
+  if (card.core.vendorID == nvidia && std::getenv("CUDA_VISIBLE_DEVICES") != nullptr)
+    fail("Vulkan would ignore CUDA_VISIBLE_DEVICES; unset it, or ask for --device vulkan");
 }
 
 void fail_without_driver() {

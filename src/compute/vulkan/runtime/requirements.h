@@ -16,6 +16,9 @@ Features required_features();
 /// Throws an Error that names what the card lacks.
 void require_features(const Card& card);
 
+/// Throws an Error unless it may be taken unasked.
+void require_fit_for_auto(const Card& card);
+
 [[noreturn]] void fail_without_driver();
 
 }  // namespace hearth::vulkan
