@@ -151,11 +151,12 @@ struct Place {
 
 /// A page that lies wholly outside every row's window is never read, so its number may be stale. A
 /// table may name a few pages in a circle, if they hold the step's rows and the window before them.
-/// No result depends on where pages lie, on what they hold that no row sees, or on `max_length`.
+/// No result depends on where pages lie, on what they hold that no row sees, or on these lengths.
 struct Paging {
   Array<Place> places;  // one a row
   Array<int32_t> page_tables;
   int max_length = 0;  // of any sequence, in any step
+  int longest = 0;     // in this step, if known: a device may cut a prompt's work by it
 };
 
 /// Norms and rotates each head of q, in place, and of k; then writes k and the normed v to the

@@ -9,11 +9,16 @@
 namespace hearth {
 namespace {
 
-// A device has scratch of its own: up to twice the model's, and on a GPU room to unpack weights.
+// A device has scratch of its own: up to twice the model's. A GPU also has room to unpack weights,
+// and holds the hidden rows of a step's experts twice, which in Mixtral is more.
 uint64_t step_bytes(const Manifest& manifest, int rows, bool on_gpu) {
   const uint64_t panel = on_gpu ? (80 << 20) + (uint64_t{32} << 10) * rows : 0;
-  uint64_t row_floats = manifest.width;
-  for (const ScratchEntry& entry : manifest.scratch) row_floats += 3 * entry.items_per_row;
+  uint64_t scratch = 0, hidden = 0;
+  for (const ScratchEntry& entry : manifest.scratch) scratch += entry.items_per_row;
+  if (on_gpu && !manifest.mixtures.empty())
+    hidden =
+        manifest.experts_used * manifest.weights[manifest.mixtures[0].up.index].stored.shape.rows;
+  const uint64_t row_floats = manifest.width + scratch + 2 * std::max(scratch, hidden);
   return sizeof(float) * rows * row_floats + panel;
 }
 

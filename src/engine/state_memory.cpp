@@ -61,9 +61,11 @@ void StateMemory::upload_table(StateSlot::Kind kind, size_t first,
   device_.upload((kind == StateSlot::Kind::Ring ? ring_tables_ : paged_tables_) + first, pages);
 }
 
-void StateMemory::upload_rows(std::span<const Place> places,
-                              std::span<const CellUse> cell_uses) const {
-  if (!places.empty()) device_.upload(places_, places);
+void StateMemory::upload_rows(std::span<const Place> places, std::span<const CellUse> cell_uses) {
+  if (!places.empty()) {
+    device_.upload(places_, places);
+    longest_ = std::ranges::max(places, {}, &Place::length).length;
+  }
   if (!cell_uses.empty()) device_.upload(cell_uses_, cell_uses);
 }
 

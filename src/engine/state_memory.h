@@ -29,7 +29,7 @@ class StateMemory {
   void copy_page(StateSlot::Kind kind, int from, int to) const;
   /// Writes page numbers into the tables of one kind of slot, from item `first` on.
   void upload_table(StateSlot::Kind kind, size_t first, std::span<const int32_t> pages) const;
-  void upload_rows(std::span<const Place> places, std::span<const CellUse> cell_uses) const;
+  void upload_rows(std::span<const Place> places, std::span<const CellUse> cell_uses);
 
   /// This device's part of a page or a cell.
   size_t piece_bytes(StateSlot::Kind kind) const;
@@ -40,8 +40,8 @@ class StateMemory {
 
   // What a Pass needs. The slots of other devices are null.
   std::span<const std::unique_ptr<Buffer>> slots() const { return slots_; }
-  Paging paged() const { return {places_, paged_tables_, context_}; }
-  Paging ring() const { return {places_, ring_tables_, context_}; }
+  Paging paged() const { return {places_, paged_tables_, context_, longest_}; }
+  Paging ring() const { return {places_, ring_tables_, context_, longest_}; }
   Array<CellUse> cell_uses() const { return cell_uses_; }
 
  private:
@@ -53,6 +53,7 @@ class StateMemory {
   Device& device_;
   KvFormat kv_format_;
   int context_;
+  int longest_ = 0;  // of the sequences whose rows were uploaded last
   std::vector<std::unique_ptr<Buffer>> slots_;
   OwnedArray<int32_t> paged_tables_, ring_tables_;  // one for each sequence
   OwnedArray<Place> places_;

@@ -97,6 +97,14 @@ TEST_F(PlacingACache, GivesADraftHeadItsMemoryUnlessThatIsTooMuchOfIt) {
   EXPECT_EQ(plan_either(choice, placed(), {}, notes).model, choice.with_head);
 }
 
+TEST_F(PlacingACache, LeavesAStepRoomForTheHiddenRowsOfWideExperts) {
+  constexpr int hidden = 14'336, rows = 4096;  // as in Mixtral
+  Manifest& manifest = model.manifest;
+  manifest.weights[manifest.mixtures[0].up.index].stored.shape.rows = hidden;
+  EXPECT_GE(borrowed_bytes(manifest, rows),
+            2 * sizeof(float) * (rows - resting_rows) * manifest.experts_used * hidden);
+}
+
 TEST_F(PlacingACache, CountsTheDriversPartOfVram) {
   request.vram = 2000 * mebi;
   EXPECT_EQ(most_on_gpu(planned()), 1700 * mebi);

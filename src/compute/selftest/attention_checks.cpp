@@ -21,6 +21,7 @@ struct AttentionCase {
   bool keys_as_values = false;  // under a norm of their own
   bool second_reader = false;   // another layer, which has only q, attends to the same cache
   KvFormat format = KvFormat::Float;
+  int longest = 0;  // as the device is told
   /// Each step adds this many rows to each of two sequences. The last ones decode.
   std::vector<std::pair<int, int>> steps = {{67, 3}, {2, 30}, {1, 0}, {3, 5}, {1, 1}};
 };
@@ -49,7 +50,7 @@ void check_attention(Rig& rig, const AttentionCase& c) {
         places.push_back({sequence * pages_each, lengths[sequence]++, end});
     }
     const int rows = first_rows + second_rows;
-    const Paging paging{rig.array(places), page_tables, pages_each * page_tokens};
+    const Paging paging{rig.array(places), page_tables, pages_each * page_tokens, c.longest};
     const Rows angles = c.rotated > 0 ? rig.random_rows(rows, c.rotated) : Rows{};
     const auto layer = [&](const Rows& k, const Rows& v) {
       const Rows q = rig.random_rows(rows, (c.gated ? 2 : 1) * c.group * kv_width, 2);
@@ -95,6 +96,12 @@ std::vector<AttentionCase> attention_cases() {
        .norms = true,
        .keys_as_values = true},
       {.name = "shared cache", .shape = {2, 16}, .group = 2, .norms = true, .second_reader = true},
+      {.name = "in batches",
+       .shape = {2, 64},
+       .group = 3,
+       .gated = true,
+       .longest = INT32_MAX,
+       .steps = {{70, 61}}},
       {.name = "long", .shape = {1, 8}, .group = 2, .sinks = true, .steps = long_steps},
       {.name = "long, window", .shape = {1, 8}, .group = 1, .window = 513, .steps = long_steps},
       {.name = "gated", .shape = {2, 64}, .group = 3, .gated = true, .format = KvFormat::Int8},

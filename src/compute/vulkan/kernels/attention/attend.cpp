@@ -60,14 +60,32 @@ void attend_in_matrices(Context& context, const AttendJob& job, int item_bytes) 
                  prompt_groups(job, subgroups * side, slice), job);
 }
 
+/// A desktop resets a GPU that spends seconds on one batch, as a whole step deep in a context
+/// would. The cuts fall between blocks of queries, so they change no result.
+int rows_in_a_batch(const Context& context, const Attend& op) {
+  constexpr int64_t multiply_adds_per_core = int64_t{1}
+                                             << 32;  // a tenth of a second, if it is slow
+  const int keys = op.window > 0 ? std::min(op.paging.longest, 2 * op.window) : op.paging.longest;
+  const int64_t each_row = int64_t{2} * op.out.width * std::max(keys, 1);
+  const int64_t blocks = multiply_adds_per_core * context.abilities.cores / each_row / tile_queries;
+  return tile_queries * static_cast<int>(std::clamp<int64_t>(blocks, 1, op.q.count));
+}
+
 void attend(Context& context, const Attend& op, const AttendJob& job) {
   const int item_bytes = cache_item_bytes(op.cache.format, context.precision);
-  if (job.rows <= max_decoding_rows) {
-    attend_in_decoding(context, job, item_bytes, op.paging.max_length);
-  } else if (context.precision == Precision::Fast && can_attend_in_matrices(context.abilities)) {
-    attend_in_matrices(context, job, item_bytes);
-  } else {
-    attend_in_tiles(context, job, item_bytes);
+  if (job.rows <= max_decoding_rows)
+    return attend_in_decoding(context, job, item_bytes, op.paging.max_length);
+  const bool in_matrices =
+      context.precision == Precision::Fast && can_attend_in_matrices(context.abilities);
+  const int batch_rows = rows_in_a_batch(context, op);
+  for (int first = 0; first < job.rows; first += batch_rows) {
+    AttendJob part = job;
+    part.rows = std::min(batch_rows, job.rows - first);
+    part.cache.places += sizeof(Place) * first;
+    part.q.data += sizeof(float) * first * job.q.stride;
+    part.to.data += sizeof(float) * first * job.to.stride;
+    (in_matrices ? attend_in_matrices : attend_in_tiles)(context, part, item_bytes);
+    context.queue.flush();
   }
 }
 

@@ -7,6 +7,8 @@
 namespace hearth::vulkan {
 namespace {
 
+constexpr int long_step_rows = 512;
+
 constexpr int route_threads = 256;
 static_assert(route_threads >= max_experts_used);
 /// Their logits fit in any device's shared memory.
@@ -41,6 +43,8 @@ RowsView intermediate_rows(Context& context, int count, int width, int least_str
 
 void run(Context& context, const Project& op) {
   multiply_any_rows(context, product_of(op), context.precision);
+  // Several layers of a long step in one batch could outlast a desktop's patience.
+  if (op.in.count > long_step_rows) context.queue.flush();
 }
 
 void run(Context& context, const Route& op) {
