@@ -124,7 +124,7 @@ void StateStore::begin_step(std::span<const Input> inputs, bool in_place) {
     prepare_snapshots(input);
     if (sizes_.pools.cells > 0) choose_cells(input, in_place);
   }
-  for (const StateMemory& memory : memories_) memory.upload_rows(staged_.places, staged_.cell_uses);
+  for (StateMemory& memory : memories_) memory.upload_rows(staged_.places, staged_.cell_uses);
 }
 
 void StateStore::begin_prediction(std::span<const Input> inputs) {
@@ -150,7 +150,7 @@ std::optional<CellUse> StateStore::settle(Sequence& sequence) {
   const int pending = present.length - std::exchange(present.settled, present.length);
   if (!present.cell || pending == 0) return std::nullopt;
   const CellUse use{present.cell.number(), present.cell.number(), pending, /*tentative=*/1};
-  for (const StateMemory& memory : memories_) memory.upload_rows({}, {&use, 1});
+  for (StateMemory& memory : memories_) memory.upload_rows({}, {&use, 1});
   return use;
 }
 
