@@ -9,6 +9,12 @@
 namespace hearth::selftest {
 namespace {
 
+/// Some devices pin only what they may write to.
+std::unique_ptr<Buffer> pin_somehow(FlexibleMemory& memory, std::span<const std::byte> bytes) {
+  std::unique_ptr<Buffer> pinned = memory.pin(bytes, FlexibleMemory::Access::Read);
+  return pinned ? std::move(pinned) : memory.pin(bytes, FlexibleMemory::Access::ReadAndWrite);
+}
+
 Array<std::byte> bytes_at(Array<float> items) {
   return {items.buffer, items.offset * sizeof(float)};
 }
@@ -20,7 +26,7 @@ class PinnedFloats {
     const std::vector<float> items = rig.values(count, -1, 1);
     std::ranges::copy(std::as_bytes(std::span(items)), memory_.data());
     if (FlexibleMemory* flexible = rig.device.flexible_memory())
-      pinned_ = flexible->pin({memory_.data(), memory_.size()}, FlexibleMemory::Access::Read);
+      pinned_ = pin_somehow(*flexible, {memory_.data(), memory_.size()});
     array = pinned_ ? Array<float>{pinned_.get()} : rig.array(items);
   }
 
@@ -99,7 +105,7 @@ void check_flexible_memory(Rig& rig) {
     demand_identical(items, rig.read(out), "being fed");
     demand(feed->idle(), "a feed outlasted what it preceded");
     memory->resize(*buffer, 2 * row_bytes);
-    if (round == 0) pinned = memory->pin(bytes, FlexibleMemory::Access::Read);
+    if (round == 0) pinned = pin_somehow(*memory, bytes);
   }
   rig.keep(out);
   rig.device.wait();

@@ -3,16 +3,6 @@
 #include "compute/vulkan/tiering/sparse_buffer.h"
 
 namespace hearth::vulkan {
-namespace {
-
-/// Vulkan cannot say that an import is only to be read. Lavapipe takes a mapped file, and
-/// NVIDIA's driver refuses it at once. Intel's may take it, and lose the device when it is first
-/// used.
-bool may_be_offered_files(const Card& card) {
-  return card.is_software() || card.v12.driverID == VK_DRIVER_ID_NVIDIA_PROPRIETARY;
-}
-
-}  // namespace
 
 class Flexible::Pinned final : public GpuBuffer {
  public:
@@ -94,7 +84,10 @@ std::unique_ptr<Weight> Flexible::weight_in(Buffer& buffer, DType type, const Sh
 }
 
 std::unique_ptr<Buffer> Flexible::pin(std::span<const std::byte> memory, Access access) {
-  if (access == Access::Read && !may_be_offered_files(runtime_.gpu.card)) return nullptr;
+  // Vulkan cannot say that an import is only to be read, so a real driver is not offered a mapped
+  // file. NVIDIA's refuses it and may then fail later calls, and Intel's may take it and lose the
+  // device.
+  if (access == Access::Read && !runtime_.gpu.card.is_software()) return nullptr;
   std::unique_ptr<GpuBuffer> imported = runtime_.memory.import(memory);
   return imported ? std::make_unique<Pinned>(*this, std::move(imported)) : nullptr;
 }
