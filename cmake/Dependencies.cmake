@@ -41,6 +41,11 @@ if(NOT HEARTH_COMPUTE_ONLY)
   pkg_check_modules(matio REQUIRED IMPORTED_TARGET matio)
   find_package(Snappy REQUIRED CONFIG)
   pkg_check_modules(toml REQUIRED IMPORTED_TARGET tomlplusplus)
+  if(APPLE)
+    # Its library hides the type of its errors, which libc++ then cannot catch. Its headers suffice.
+    set_target_properties(PkgConfig::toml PROPERTIES INTERFACE_LINK_LIBRARIES ""
+                          INTERFACE_COMPILE_OPTIONS "")
+  endif()
   pkg_check_modules(zlib REQUIRED IMPORTED_TARGET zlib)
   pkg_check_modules(zstd REQUIRED IMPORTED_TARGET libzstd)
 endif()

@@ -116,7 +116,7 @@ install_page_libraries() {
   local libraries=(markdown-it@14.1.0 @highlightjs/cdn-assets@11.11.1 katex@0.16.22)
   local highlight=$folder/node_modules/@highlightjs/cdn-assets/highlight
   grep -qsxF "${libraries[*]}" "$folder/installed" && return
-  have npm || install_packages node
+  have npm || (install_packages node) || true  # npm then fails, below
   say "Installing with npm, into $folder: ${libraries[*]}"
   mkdir -p "$folder"
   if ! quietly npm install --prefix "$folder" --ignore-scripts --no-audit "${libraries[@]}"; then

@@ -7,13 +7,12 @@
 
 #include "base/arithmetic.h"
 #include "base/error.h"
+#include "base/native.h"
 #include "base/strings.h"
 
 // Clang has this header only where its sanitizer runtimes are installed.
 #ifdef __SANITIZE_ADDRESS__
 #include <sanitizer/asan_interface.h>
-
-#include "base/native.h"
 #endif
 
 namespace hearth {

@@ -102,6 +102,12 @@ a_mac_builds_without_the_page_if_npm_fails() {
   stand_in npm 'exit 1'
   run_hearth 0
   has err 'without the web page'
+
+  new_mac
+  rm "$work/bin/npm"
+  stand_in brew 'case "$*" in install*node*) exit 1 ;; esac'
+  run_hearth 0
+  has err 'without the web page'
 }
 
 a_mac_holds_the_lock_while_it_builds() {

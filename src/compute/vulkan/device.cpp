@@ -111,7 +111,8 @@ extern "C" [[gnu::visibility("default")]] int hearth_count_vulkan(const char* ve
                                                                   hearth::ChosenBy chosen_by) {
   using hearth::vulkan::Card;
   hearth::require_same_build(hearth::vulkan::module_name, version);
-  const std::vector<Card>& cards = hearth::vulkan::all_cards();
-  if (chosen_by == hearth::ChosenBy::Auto) hearth::vulkan::require_fit_for_auto(cards[0]);
+  std::span<const Card> cards = hearth::vulkan::all_cards();
+  if (chosen_by == hearth::ChosenBy::Auto)
+    cards = cards.first(hearth::vulkan::count_for_auto(cards));
   return std::max<int>(1, std::ranges::count(cards, false, &Card::shares_main_memory));
 }

@@ -1,5 +1,6 @@
 #include "compute/vulkan/runtime/requirements.h"
 
+#include <algorithm>
 #include <array>
 #include <cstdlib>
 
@@ -60,12 +61,16 @@ void require_features(const Card& card) {
        join(lacks, ", "));
 }
 
-void require_fit_for_auto(const Card& card) {
+size_t count_for_auto(std::span<const Card> cards) {
   constexpr uint32_t nvidia = 0x10DE;
-  if (card.is_software()) fail("Vulkan finds no GPU, only a software rasterizer");
+  if (cards[0].is_software()) fail("Vulkan finds no GPU, only a software rasterizer");
   // Even an empty one counts, since that hides every card.
-  if (card.core.vendorID == nvidia && std::getenv("CUDA_VISIBLE_DEVICES") != nullptr)
+  if (std::getenv("CUDA_VISIBLE_DEVICES") == nullptr) return cards.size();
+  const auto hidden =
+      std::ranges::find(cards, nvidia, [](const Card& card) { return card.core.vendorID; });
+  if (hidden == cards.begin())
     fail("Vulkan would ignore CUDA_VISIBLE_DEVICES; unset it, or ask for --device vulkan");
+  return hidden - cards.begin();
 }
 
 void fail_without_driver() {

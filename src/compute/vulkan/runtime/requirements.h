@@ -1,5 +1,7 @@
 #pragma once
 
+#include <span>
+
 #include "compute/vulkan/runtime/cards.h"
 
 // What the portable kernels need of a device. MoltenVK and Mesa's drivers have all of it.
@@ -16,8 +18,8 @@ Features required_features();
 /// Throws an Error that names what the card lacks.
 void require_features(const Card& card);
 
-/// Throws an Error unless it may be taken unasked.
-void require_fit_for_auto(const Card& card);
+/// How many of the first cards may be taken unasked. Throws an Error if none may.
+size_t count_for_auto(std::span<const Card> cards);
 
 [[noreturn]] void fail_without_driver();
 
