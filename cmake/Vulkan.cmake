@@ -20,7 +20,7 @@ if(HEARTH_MATRIX_GLSLC)
 endif()
 file(CONFIGURE OUTPUT ${shader_folder}/probe.comp CONTENT
      "#version 460\n#extension GL_KHR_cooperative_matrix : require\nvoid main() {}\n")
-execute_process(COMMAND ${matrix_glslc} ${glslc_options} -E ${shader_folder}/probe.comp
+execute_process(COMMAND ${matrix_glslc} ${glslc_options} probe.comp WORKING_DIRECTORY ${shader_folder}
                 RESULT_VARIABLE lacks_matrices OUTPUT_QUIET ERROR_QUIET)
 set(has_matrices true)
 if(lacks_matrices AND HEARTH_MATRIX_GLSLC)
