@@ -71,8 +71,7 @@ class Amica final : public Command {
     arguments.parsed(
         "--device", "NAME", [this](const std::string& name) { device_.name = name; },
         "Where to compute: cpu, cuda, vulkan, cuda:N, vulkan:N, or auto, which goes by the "
-        "problem's "
-        "size (default: auto)");
+        "problem's size (default: auto)");
     declare_threads(arguments, device_.threads);
     arguments.choice("--precision", precision_, {"float64", "float32", "full", "fast"},
                      "Of the arithmetic on samples; full is float64, and fast is float32 "

@@ -9,7 +9,7 @@
 #include "compute/selftest/worst_error.h"
 #include "train/backend/checks.h"
 #include "train/backend/cpu/backend.h"
-#include "train/backend/cuda/peaks.h"
+#include "train/backend/peaks.h"
 #include "train/backend/reference.h"
 
 namespace hearth::cpu::emulated::training {

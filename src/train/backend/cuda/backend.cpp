@@ -2,7 +2,7 @@
 
 #include "compute/cuda/cards.h"
 #include "train/backend/cuda/kernels.h"
-#include "train/backend/cuda/peaks.h"
+#include "train/backend/peaks.h"
 
 namespace hearth::train::gpu {
 

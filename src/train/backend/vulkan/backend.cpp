@@ -5,7 +5,7 @@
 #include <fmt/format.h>
 
 #include "compute/gpu_module.h"
-#include "train/backend/cuda/peaks.h"
+#include "train/backend/peaks.h"
 #include "train/backend/vulkan/context.h"
 
 namespace hearth::train::vk {

@@ -17,13 +17,13 @@ enum class Slot { Parts, RowFigures, Magnitudes, Scales };
 /// Of the kernels that only pass over memory.
 constexpr int pass_threads = 256;
 
-inline View view(const Matrix& x) {
-  const Address address = x ? x.address : 0;
-  return {static_cast<uint>(address), static_cast<uint>(address >> 32), x.stride};
-}
-
 inline Address address_of(const Matrix& x) {
   return x ? x.address : 0;
+}
+
+inline View view(const Matrix& x) {
+  const Address address = address_of(x);
+  return {static_cast<uint>(address), static_cast<uint>(address >> 32), x.stride};
 }
 
 /// Gives a thread about `thread_quads`, or more if there would be over `most_groups` workgroups.
