@@ -26,7 +26,7 @@ struct CrossedSpan {
 template <int Group, int Height>
 struct CrossedChunk {
   [[gnu::flatten, gnu::noinline]] void fill(const Operand& in, int first_row, int first_span,
-                                            bool dealt) {
+                                            int hand) {
     const int all = divide_up(in.width, span_size);
     first = first_span;
     count = min(chunk_spans<Height>, all - first);
@@ -37,8 +37,7 @@ struct CrossedChunk {
       for (int s = 0; s < count; ++s, x += token_tile) {
         Ints codes[4];
         HEARTH_UNROLL for (int i = 0; i < 4; ++i) {
-          codes[i] = load<Ints>(x->codes + 64 * i);
-          if (dealt) codes[i] = deal_bytes(codes[i]);
+          codes[i] = deal_bytes(load<Ints>(x->codes + 64 * i), hand);
         }
         spans[s][r].codes = cross<Group>(codes);
         HEARTH_UNROLL for (int i = 0; i < Factors<Group>::vectors; ++i) {
@@ -56,7 +55,7 @@ struct CrossedChunk {
 template <class Type>
 HEARTH_INLINE CrossedSpan<Type::group> crossed_span(Blocks<typename Type::Block> blocks) {
   if constexpr (Dealt<Type>) {
-    return {deal_pairs(Type::packed_runs(blocks)), Type::factors(blocks)};
+    return {Type::dealt_codes(blocks), Type::factors(blocks)};
   } else {
     Ints codes[4];
     for_constant<4>([&]<int Step>()
@@ -91,7 +90,7 @@ HEARTH_INLINE void add_chunk(const std::byte* row, int width, int64_t ahead,
   }
 }
 
-/// For a type whose reader holds no state.
+/// For a type that is dealt, or whose reader holds no state.
 template <class Type, int Height>
 [[gnu::flatten, gnu::noinline]] void band_dots(const Product p, int first_row) {
   constexpr int span_bytes = span_size / Type::Block::weights * sizeof(typename Type::Block);
@@ -105,7 +104,7 @@ template <class Type, int Height>
     const int rows = min(band_rows, p.count - top);
     float* out = p.out + first_row * p.out_stride + top;
     for (int first = 0; first < spans; first += chunk) {
-      if (x.first != first) x.fill(p.in, first_row, first, Dealt<Type>);
+      if (x.first != first) x.fill(p.in, first_row, first, hand_of<Type>());
       const bool is_last = first + chunk >= spans;
       // Below the band's last row comes its next chunk, or the next band's first.
       const int64_t turn = is_last ? -first * span_bytes : chunk * span_bytes - rows * row_bytes;

@@ -79,27 +79,23 @@ HEARTH_INLINE CrossedCodes cross(const Ints (&codes)[4]) {
 }
 
 // A run of two-bit codes fills a lane as it is packed, so shifts alone cross it. They deal its
-// codes out in turn, and the activations are put in that order instead.
+// codes out to the quarters, `hand` at a time, and the activations are put in that order instead.
 
 template <class Type>
-concept Dealt = requires { &Type::packed_runs; };
+concept Dealt = requires { &Type::dealt_codes; };
 
-/// Each lane of quarter i has codes i, i + 4, i + 8 and i + 12 of its run.
-HEARTH_INLINE CrossedCodes deal_pairs(Ints runs) {
-  return {bit_field<3, 0>(runs), bit_field<3, 2>(runs), bit_field<3, 4>(runs),
-          bit_field<3, 6>(runs)};
+template <class Type>
+constexpr int hand_of() {
+  if constexpr (Dealt<Type>) return Type::hand;
+  return 4;
 }
 
 /// Orders each run so that cross() gives the same.
-HEARTH_INLINE Ints deal_bytes(Ints codes) {
-  return [&]<int... Byte>(std::integer_sequence<int, Byte...>) HEARTH_INLINE_LAMBDA {
-    HEARTH_UNROLL for (IntRegister& part : codes.part) {
-      const auto bytes = ByteRegister(part);
-      part = IntRegister(__builtin_shufflevector(
-          bytes, bytes, (Byte / 16 * 16 + Byte % 4 * 4 + Byte % 16 / 4)...));
-    }
-    return codes;
-  }(std::make_integer_sequence<int, register_bytes>());
+HEARTH_INLINE Ints deal_bytes(Ints codes, int hand) {
+  if (hand == 1) return shuffle_bytes<[](int i) { return i % 4 * 4 + i / 4; }>(codes);
+  if (hand == 2)
+    return shuffle_bytes<[](int i) { return i % 4 / 2 * 8 + i / 4 * 2 + i % 2; }>(codes);
+  return codes;
 }
 
 /// What group_dots() gives.

@@ -130,7 +130,8 @@ template <int Group, int MaxCode, int Height>
 /// A kernel for every type at every height would be slow to compile. Going through the unpacker
 /// matters least where arithmetic is slow anyway, and in the grid types, whose readers hold state.
 template <class Type, int Height>
-constexpr bool has_own_kernel = has_byte_products && (Height == 1 || std::is_empty_v<Type>);
+constexpr bool has_own_kernel =
+    has_byte_products && (Height == 1 || std::is_empty_v<Type> || Dealt<Type>);
 
 /// The running sums of some weight rows against Height float rows.
 template <int Streams, int Height>

@@ -1,32 +1,13 @@
 #pragma once
 
+#include "compute/cpu/kernels/grid_entries.h"
 #include "compute/cpu/kernels/quantized_type.h"
-#include "formats/grids.h"
 
-// The types whose weights are entries of a table, so that loads bound their speed. prepare() puts
-// together all the indices and signs of a span in a few vector operations, which leaves two loads
-// for each entry. Signs are folded into the codes, around a zero in the middle of their range.
+// The types whose weights are entries of a table, whose look-up bounds their speed. prepare() puts
+// together all the indices and signs of a span in a few vector operations. Signs are folded into
+// the codes, around a zero in the middle of their range.
 
 namespace hearth::cpu::HEARTH_ISA {
-
-/// The entries that make 64 weights. index(i) gives the number of each.
-template <int Entries, int Width, class Index>
-HEARTH_INLINE Ints grid_entries(const Grid<Entries, Width>& grid, Index index) {
-  Ints result;
-  HEARTH_UNROLL for (int part = 0; part < parts; ++part) {
-    result.part[part] = join<Width>([&](int i) HEARTH_INLINE_LAMBDA {
-      return grid.entries[index(part * register_bytes / Width + i)];
-    });
-  }
-  return result;
-}
-
-/// For step Step of a span whose indices lie in one array.
-template <int Step, int Entries, int Width, class Index>
-HEARTH_INLINE Ints grid_entries(const Grid<Entries, Width>& grid, const Index* indices) {
-  return grid_entries(grid,
-                      [=](int i) HEARTH_INLINE_LAMBDA { return indices[Step * 64 / Width + i]; });
-}
 
 /// In the high byte of 16-bit item i, the Width bits that start at bit Position(i) of `bytes`.
 template <int Width, auto Position>
@@ -58,7 +39,7 @@ HEARTH_INLINE Ints sign_bytes(Ints words) {
 
 /// d * (2 scale + 1)
 HEARTH_INLINE Floats odd_multiples(uint16_t d, Ints scales) {
-  return to_floats(scales + scales + splat(1)) * splat_f16(d);
+  return to_floats(scales << 1 | splat(1)) * splat_f16(d);
 }
 
 HEARTH_INLINE Ints top_nibbles(Ints words) {
@@ -91,9 +72,7 @@ struct Iq1S : QuantizedType<BlockIq1S, 32, 16> {
   alignas(64) uint16_t indices[32];
 
   HEARTH_INLINE static Factors<32> factors(Blocks<Block> b) {
-    const auto words = read<Halves8>(b[0].high);
-    const Halves8 twice[2] = {words, words};
-    const Ints high = bits_of(load_bf16(twice));  // each word at the top of a lane
+    const Ints high = bits_of(from_bf16_twice(read<Halves8>(b[0].high)));  // at the top of a lane
     const auto offset = [](IntRegister word) {
       return word < 0 ? -1.125F : -0.875F - FloatRegister{};
     };
@@ -137,108 +116,138 @@ struct Iq1M : QuantizedType<BlockIq1M, 16, 18> {
 };
 
 /// A type whose grid holds magnitudes of at most Zero.
-template <class Block, int Group, int Zero>
+template <class Block, int Group, int Zero, const auto& Plain, const auto& Packed>
 struct SignedGridType : QuantizedType<Block, Group, 2 * Zero> {
+  SignedEntries<Plain, Packed> entries;
+
   HEARTH_INLINE static Factors<Group> factors_from(uint16_t d, Ints scales, float unit) {
     return centred_factors<Group, Zero>(odd_multiples(d, scales), unit);
   }
-  template <int Step>
-  HEARTH_INLINE static Ints codes_from(Ints magnitudes, const uint8_t* signs) {
-    return add_or_subtract(Zero, magnitudes, signs + 8 * Step);
+  template <int Step, class Bytes = std::nullptr_t>
+  HEARTH_INLINE Ints codes_from(const uint8_t* signs, const Bytes& indices = {}) const {
+    return entries.template codes<Step, Zero>(signs, indices);
   }
 };
 
-struct Iq2Xxs : SignedGridType<BlockIq2Xxs, 32, 43> {
+struct Iq2Xxs : SignedGridType<BlockIq2Xxs, 32, 43, iq2_xxs_grid, iq2_xxs_packed_grid> {
   alignas(64) uint8_t signs[64];  // twice
 
-  /// Each group's signs and scale, and the same again.
+  struct Indices {
+    const Block& block;
+    HEARTH_INLINE uint8_t operator[](int i) const { return block.groups[i / 4].indices[i % 4]; }
+  };
+
+  /// Each group's indices, or else its signs and scale, and the same again.
+  template <int Which = 1>
   HEARTH_INLINE static Ints words(Blocks<Block> b) {
     const Ints groups = load<Ints>(b[0].groups);
-    Ints odd;
+    Ints own;
     HEARTH_UNROLL for (int i = 0; i < parts; ++i) {
-      odd.part[i] = shuffle<[](int lane) { return 2 * lane + 1; }>(
+      own.part[i] = shuffle<[](int lane) { return 2 * lane + Which; }>(
           groups.part[2 * i % parts], groups.part[(2 * i + 1) % parts]);
     }
-    return odd;
+    return own;
   }
   HEARTH_INLINE static Factors<32> factors(Blocks<Block> b) {
     return factors_from(b[0].d, top_nibbles(words(b)), 0.125F);
   }
-  HEARTH_INLINE void prepare(Blocks<Block> b) { store(signs, sign_bytes(words(b))); }
+  HEARTH_INLINE void prepare(Blocks<Block> b) {
+    constexpr auto own_index = [](int byte) { return byte / 8 * 8 + byte % 8 / 2; };
+    entries.choose(shuffle_bytes<own_index>(load<Ints>(b[0].groups)));
+    store(signs, sign_bytes(words(b)));
+  }
   template <int Step>
   HEARTH_INLINE Ints codes(Blocks<Block> b) const {
-    const auto index = [&](int i) HEARTH_INLINE_LAMBDA {
-      return b[0].groups[2 * Step + i / 4].indices[i % 4];
-    };
-    return codes_from<Step>(grid_entries(iq2_xxs_grid, index), signs);
+    return codes_from<Step>(signs, Indices{b[0]});
   }
+#ifdef HEARTH_WORD_LOOK_UP
+  static constexpr int entry_in_group(int item) { return item / 16 * 2 + item % 2; }
+  static constexpr int hand = 2;
+  HEARTH_INLINE static CrossedCodes dealt_codes(Blocks<Block> b) {
+    // Each item starts as the two bytes that hold its field.
+    constexpr auto index_byte = [](int i) { return i % 16 / 4 * 4 + entry_in_group(i / 2); };
+    constexpr auto sign_byte = [](int i) {
+      return i % 16 / 4 * 4 + entry_in_group(i / 2) * 7 / 8 + i % 2;
+    };
+    constexpr auto sign_bit = [](int item) { return entry_in_group(item) * 7 % 8; };
+    const Ints indices = pick_bytes(words<0>(b), constant<uint8_t, index_byte>());
+    const Ints sevens = shift_words(pick_bytes(words(b), constant<uint8_t, sign_byte>()),
+                                    constant<uint16_t, sign_bit>());
+    return dealt_entries<max_code / 2>(iq2_xxs_packed_grid, indices, sevens);
+  }
+#endif
 };
 
-struct Iq2Xs : SignedGridType<BlockIq2Xs, 16, 43> {
-  alignas(64) uint16_t indices[32];
+struct Iq2Xs : SignedGridType<BlockIq2Xs, 16, 43, iq2_xs_grid, iq2_xs_packed_grid> {
   alignas(64) uint8_t signs[64];  // twice
 
   HEARTH_INLINE static Factors<16> factors(Blocks<Block> b) {
     return factors_from(b[0].d, sixteen_nibbles(b[0].scales), 0.125F);
   }
   HEARTH_INLINE void prepare(Blocks<Block> b) {
-    const Ints entries = load<Ints>(b[0].entries);
-    store(indices, entries & splat(0x01FF01FF));
-    store(signs, with_parity(narrow_twice(entries >> 9 & splat(0x007F007F))));
+    const Ints words = load<Ints>(b[0].entries);
+    entries.choose(words & splat(0x01FF01FF));
+    store(signs, with_parity(narrow_twice(words >> 9 & splat(0x007F007F))));
   }
   template <int Step>
   HEARTH_INLINE Ints codes(Blocks<Block> /*b*/) const {
-    return codes_from<Step>(grid_entries<Step>(iq2_xs_grid, indices), signs);
+    return codes_from<Step>(signs);
   }
+#ifdef HEARTH_WORD_LOOK_UP
+  static constexpr int hand = 2;
+  HEARTH_INLINE static CrossedCodes dealt_codes(Blocks<Block> b) {
+    const Ints words = load<Ints>(b[0].entries);
+    return dealt_entries<max_code / 2>(iq2_xs_packed_grid, words, words >> 9);
+  }
+#endif
 };
 
-struct Iq2S : SignedGridType<BlockIq2S, 16, 43> {
-  alignas(64) uint16_t indices[32];
-
+struct Iq2S : SignedGridType<BlockIq2S, 16, 43, iq2_s_grid, iq2_s_packed_grid> {
   HEARTH_INLINE static Factors<16> factors(Blocks<Block> b) {
     return factors_from(b[0].d, sixteen_nibbles(b[0].scales), 0.125F);
   }
   HEARTH_INLINE void prepare(Blocks<Block> b) {
     const auto high = read<Words4>(b[0].high);  // and the scales
-    store(indices, load_as_u16(b[0].indices) | high_bytes<2, [](int i) { return 2 * i; }>(high));
+    entries.choose(load_as_u16(b[0].indices) | high_bytes<2, [](int i) { return 2 * i; }>(high));
   }
   template <int Step>
   HEARTH_INLINE Ints codes(Blocks<Block> b) const {
-    return codes_from<Step>(grid_entries<Step>(iq2_s_grid, indices), b[0].signs);
+    return codes_from<Step>(b[0].signs);
   }
 };
 
-struct Iq3Xxs : SignedGridType<BlockIq3Xxs, 32, 62> {
+struct Iq3Xxs : SignedGridType<BlockIq3Xxs, 32, 62, iq3_xxs_grid, iq3_xxs_packed_grid> {
   alignas(64) uint8_t signs[64];  // twice
 
   HEARTH_INLINE static Factors<32> factors(Blocks<Block> b) {
     return factors_from(b[0].d, top_nibbles(load_twice(b[0].signs_and_scales)), 0.25F);
   }
   HEARTH_INLINE void prepare(Blocks<Block> b) {
+    entries.choose(load_as_u16(b[0].indices), 0);
+    entries.choose(load_as_u16(b[0].indices + 32), 1);
     store(signs, sign_bytes(load_twice(b[0].signs_and_scales)));
   }
   template <int Step>
   HEARTH_INLINE Ints codes(Blocks<Block> b) const {
-    return codes_from<Step>(grid_entries<Step>(iq3_xxs_grid, b[0].indices), signs);
+    return codes_from<Step>(signs, b[0].indices);
   }
 };
 
-struct Iq3S : SignedGridType<BlockIq3S, 32, 15> {
-  alignas(64) uint16_t indices[64];
-
+struct Iq3S : SignedGridType<BlockIq3S, 32, 15, iq3_s_grid, iq3_s_packed_grid> {
   HEARTH_INLINE static Factors<32> factors(Blocks<Block> b) {
     return factors_from(b[0].d, eight_fields<4>(read<int32_t>(b[0].scales)), 1);
   }
   HEARTH_INLINE void prepare(Blocks<Block> b) {
     HEARTH_UNROLL for (int half = 0; half < 2; ++half) {
       const auto high = read<Words4>(b[0].high + 4 * half);  // and some signs
-      store(indices + 32 * half,
-            load_as_u16(b[0].indices + 32 * half) | high_bytes<1, [](int i) { return i; }>(high));
+      entries.choose(
+          load_as_u16(b[0].indices + 32 * half) | high_bytes<1, [](int i) { return i; }>(high),
+          half);
     }
   }
   template <int Step>
   HEARTH_INLINE Ints codes(Blocks<Block> b) const {
-    return codes_from<Step>(grid_entries<Step>(iq3_s_grid, indices), b[0].signs);
+    return codes_from<Step>(b[0].signs);
   }
 };
 

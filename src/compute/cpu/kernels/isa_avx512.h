@@ -77,6 +77,18 @@ HEARTH_INLINE Floats from_f16(Halves8 low, Halves8 high) {
   return {_mm512_cvtph_ps(_mm256_set_m128i(__m128i(high), __m128i(low)))};
 }
 
+#define HEARTH_WIDE_HALVES
+
+HEARTH_INLINE Floats splat_f16(uint16_t value) {
+  return {_mm512_cvtph_ps(_mm256_set1_epi16(static_cast<int16_t>(value)))};
+}
+
+// By way of memory, the load would wait for two stores to retire.
+HEARTH_INLINE Floats from_bf16_twice(Halves8 x) {
+  const __m256i twice = _mm256_set_m128i(__m128i(x), __m128i(x));
+  return load_bf16(&twice);
+}
+
 HEARTH_INLINE Floats load_f16(const void* from) {
   return {_mm512_cvtph_ps(read<__m256i>(from))};
 }
@@ -127,22 +139,54 @@ HEARTH_INLINE Ints narrow_twice(Ints x) {
 
 template <int Width, class Address>
 HEARTH_INLINE IntRegister join(Address address) {
-  __m512i result = _mm512_setzero_si512();
-  HEARTH_UNROLL for (int i = 0; i < register_bytes / Width; ++i) {
-    if constexpr (Width == 8) {
-      result = _mm512_mask_set1_epi64(result, 1 << i, read<int64_t>(address(i)));
-    } else {
-      result = _mm512_mask_set1_epi32(result, 1 << i, read<int32_t>(address(i)));
-    }
-  }
-  return IntRegister(result);
+  static_assert(Width == 8);
+  const auto pair = [&](int first) HEARTH_INLINE_LAMBDA {
+    return _mm_set_epi64x(read<int64_t>(address(first + 1)), read<int64_t>(address(first)));
+  };
+  const __m512i low = _mm512_castsi256_si512(_mm256_set_m128i(pair(2), pair(0)));
+  return IntRegister(_mm512_inserti64x4(low, _mm256_set_m128i(pair(6), pair(4)), 1));
 }
 
-HEARTH_INLINE Ints add_or_subtract(uint8_t base, Ints bytes, const uint8_t* bits) {
-  const __m512i bases = _mm512_set1_epi8(static_cast<char>(base));
-  const auto x = __m512i(bytes.part[0]);
-  return {
-      IntRegister(_mm512_mask_sub_epi8(_mm512_add_epi8(bases, x), read<uint64_t>(bits), bases, x))};
+#define HEARTH_WORD_LOOK_UP
+
+/// Replaces each of 32 items of 16 bits by that item of a table. Higher bits of an index are
+/// ignored.
+template <int Items>
+HEARTH_INLINE Ints look_up_words(const uint16_t* table, Ints indices) {
+  const auto at = __m512i(indices.part[0]);
+  if constexpr (Items == 64) {
+    return {IntRegister(
+        _mm512_permutex2var_epi16(read<__m512i>(table), at, read<__m512i>(table + 32)))};
+  } else {
+    constexpr int half = Items / 2;
+    return {IntRegister(
+        _mm512_mask_blend_epi16(_mm512_test_epi16_mask(at, _mm512_set1_epi16(half)),
+                                __m512i(look_up_words<half>(table, indices).part[0]),
+                                __m512i(look_up_words<half>(table + half, indices).part[0])))};
+  }
+}
+
+/// Byte i is byte from[i] of the 16 that it is among.
+HEARTH_INLINE Ints pick_bytes(Ints bytes, Ints from) {
+  return {IntRegister(_mm512_shuffle_epi8(__m512i(bytes.part[0]), __m512i(from.part[0])))};
+}
+
+/// Item i, of 16 bits, is item from[i].
+HEARTH_INLINE Ints pick_words(Ints words, Ints from) {
+  return {IntRegister(_mm512_permutexvar_epi16(__m512i(from.part[0]), __m512i(words.part[0])))};
+}
+
+/// Moves each item of 16 bits down by its own distance.
+HEARTH_INLINE Ints shift_words(Ints words, Ints by) {
+  return {IntRegister(_mm512_srlv_epi16(__m512i(words.part[0]), __m512i(by.part[0])))};
+}
+
+/// As look_up(), in `if_set` for the bytes whose bits are set.
+HEARTH_INLINE Ints look_up_either(Words4 if_clear, Words4 if_set, Ints indices,
+                                  const uint8_t* bits) {
+  const auto clear = __m512i(look_up(if_clear, indices).part[0]);
+  const auto set = __m512i(look_up(if_set, indices).part[0]);
+  return {IntRegister(_mm512_mask_mov_epi8(clear, read<uint64_t>(bits), set))};
 }
 
 }  // namespace hearth::cpu::HEARTH_ISA

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "compute/cpu/kernels/vector.h"
+#include "compute/cpu/kernels/crossed_codes.h"
 #include "formats/blocks.h"
 
 // What the quantized types have in common. Each is read as weight = scale * code + offset, a span
@@ -10,7 +10,7 @@
 //   factors()    each group's scale, and then each group's offset
 //   prepare()    works out what the span's codes need, and keeps it in the object
 //   codes<i>()   codes 64 i to 64 i + 63, as bytes
-//   packed_runs  only if a run of 16 codes takes four bytes: see crossed_codes.h
+//   dealt_codes  only if a run of 16 codes can be had in four bytes: see crossed_codes.h
 
 namespace hearth::cpu::HEARTH_ISA {
 

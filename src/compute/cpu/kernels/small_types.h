@@ -79,8 +79,7 @@ struct Mxfp4 : QuantizedType<BlockMxfp4, 32, 24> {
   /// The exponent is a float's own. So the least of them, 2^-127, reads as 0.
   HEARTH_INLINE static Factors<32> factors(Blocks<Block> b) {
     const Halves8 powers = gather(b, &Block::exponent) << 7;
-    const Halves8 twice[2] = {powers, powers};
-    return centred_factors<32, zero>(load_bf16(twice), 0.5F);
+    return centred_factors<32, zero>(from_bf16_twice(powers), 0.5F);
   }
   template <int Step>
   HEARTH_INLINE static Ints codes(Blocks<Block> b) {
@@ -131,15 +130,17 @@ struct Q20 : QuantizedType<BlockQ20, 32, 3> {
     const Ints nibbles = bytes | bytes << 12;
     return (nibbles | nibbles << 6) & splat_byte(3);
   }
-  /// Each run of 16 codes as it is packed, in its lane of CrossedCodes.
-  HEARTH_INLINE static Ints packed_runs(Blocks<Block> b) {
+  static constexpr int hand = 1;
+  HEARTH_INLINE static CrossedCodes dealt_codes(Blocks<Block> b) {
     const auto runs = [&]<int Odd>(int i) HEARTH_INLINE_LAMBDA {
       return __builtin_shufflevector(read<Words4>(b[i].pairs), read<Words4>(b[i + 1].pairs), Odd,
                                      Odd + 2, Odd + 4, Odd + 6);
     };
     const Words4 quarters[] = {runs.operator()<0>(0), runs.operator()<0>(2), runs.operator()<1>(0),
                                runs.operator()<1>(2)};
-    return concatenate(quarters);
+    const Ints packed = concatenate(quarters);
+    return {bit_field<3, 0>(packed), bit_field<3, 2>(packed), bit_field<3, 4>(packed),
+            bit_field<3, 6>(packed)};
   }
 };
 

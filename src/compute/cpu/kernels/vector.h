@@ -66,9 +66,17 @@ HEARTH_INLINE Ints splat_byte(uint32_t value) {
   return splat(static_cast<int32_t>(value * 0x01010101));
 }
 
+#ifndef HEARTH_WIDE_HALVES
 HEARTH_INLINE Floats splat_f16(uint16_t value) {
   return from_f16(Halves8{} + value, Halves8{} + value);
 }
+
+/// Eight numbers, and the same again.
+HEARTH_INLINE Floats from_bf16_twice(Halves8 x) {
+  const Halves8 twice[2] = {x, x};
+  return load_bf16(twice);
+}
+#endif
 
 HEARTH_INLINE Floats to_floats(Ints x) {
   return each([](IntRegister r) { return __builtin_convertvector(r, FloatRegister); }, x);
@@ -154,6 +162,19 @@ HEARTH_INLINE Register shuffle(Register a, Register b) {
   return [&]<int... Lane>(std::integer_sequence<int, Lane...>) {
     return __builtin_shufflevector(a, b, Source(Lane)...);
   }(std::make_integer_sequence<int, register_lanes>());
+}
+
+/// Moves bytes within each 16, by a constant function of the place among those.
+template <auto Source>
+HEARTH_INLINE Ints shuffle_bytes(Ints x) {
+  return [&]<int... Byte>(std::integer_sequence<int, Byte...>) HEARTH_INLINE_LAMBDA {
+    HEARTH_UNROLL for (IntRegister& part : x.part) {
+      const auto bytes = ByteRegister(part);
+      part = IntRegister(
+          __builtin_shufflevector(bytes, bytes, (Byte / 16 * 16 + Source(Byte % 16))...));
+    }
+    return x;
+  }(std::make_integer_sequence<int, register_bytes>());
 }
 
 template <int Distance = register_lanes / 2, class Register, class Combine>
