@@ -146,6 +146,12 @@ TEST_F(Download, StaysAtOneCommitWhileTheBranchMoves) {
   expect_weights(resolve("owner/model"));
 }
 
+TEST_F(Download, TakesNoUnfinishedRefForABranch) {
+  const fs::path refs = resolve("owner/model").parent_path().parent_path() / "refs";
+  fs::rename(refs / "main", refs / "main.1234567-1.incomplete");
+  EXPECT_THAT(listed(), ElementsAre("owner/model"));
+}
+
 TEST_F(Download, KeepsBranchesApart) {
   folder_model["model.safetensors"] = weights("early");
   const std::string early = mock.publish(folder_model, "step1");
