@@ -217,6 +217,25 @@ TEST(ReplyParser, CountsACallInReasoningOnlyIfItIsMeant) {
   EXPECT_THAT(reading(call + "\"</think>" + call), ElementsAre("R:" + call + "\"", "C:f", kv));
 }
 
+TEST(ReplyParser, ShowsNoMarkupOfAForcedCallThatIsCutShort) {
+  const std::pair<ReplyForm, std::string> cases[] = {
+      {hermes, call + "\n" + call},
+      {xml, xml_call("k", "v")},
+      {llama, R"({"name": "f", "parameters": {"k": "v"}})"},
+      {mistral, R"([TOOL_CALLS]f[ARGS]{"k":"v"})"},
+      {gemma, R"(<|tool_call>call:f{k:<|"|>v<|"|>}<tool_call|>)"},
+      {harmony, R"(<|channel|>commentary to=functions.f<|message|>{"k": "v"})"}};
+  for (const auto& [form, text] : cases) {
+    Reading reading{.form = form, .whole = false};
+    reading.chat.tool_choice.kind = ToolChoice::Kind::Required;
+    for (size_t length = 1; length < text.size(); ++length) {
+      EXPECT_THAT(reading(text.substr(0, length)),
+                  testing::Each(testing::Not(testing::StartsWith("T:"))))
+          << text.substr(0, length);
+    }
+  }
+}
+
 TEST(ReplyParser, RecoversNearMisses) {
   const std::string body = "\n<parameter=k>\nv\n</parameter>\n";
   for (const std::string& text :

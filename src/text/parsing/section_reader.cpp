@@ -30,10 +30,10 @@ SectionReader::SectionReader(const ReplyForm& form, const Chat& chat)
       tools_(callable_in(chat)),
       one_call_(!chat.tool_choice.parallel),
       verbatim_(chat.answer_schema.has_value()),
-      constrained_(verbatim_ || forces_a_call(chat.tool_choice)) {
+      forces_call_(forces_a_call(chat.tool_choice)),
+      constrained_(verbatim_ || forces_call_) {
   // A forced call is one, whatever the text before it has left open.
-  const bool continues =
-      chat.continues && !chat.messages.empty() && !forces_a_call(chat.tool_choice);
+  const bool continues = chat.continues && !chat.messages.empty() && !forces_call_;
   if (form.reasoning == ReplyForm::Reasoning::None || form.start == ReplyForm::Start::InAnswer) {
     begin_answer(continues ? std::string_view(chat.messages.back().content) : "");
   } else if (form.start == ReplyForm::Start::InReasoning) {
@@ -195,6 +195,8 @@ void SectionReader::end_section(bool whole) {
 void SectionReader::gather() {
   if (!section_ || done()) return;
   for (const auto& [kind, text] : section_->take()) {
+    // Where only calls can come, what was held back is the start of one, and no answer.
+    if (kind == ReplyPart::Kind::Answer && forces_call_ && cut_short_) continue;
     if (kind == ReplyPart::Kind::Reasoning || kind == ReplyPart::Kind::Answer) {
       bool& has_kind = kind == ReplyPart::Kind::Reasoning ? has_reasoning_ : has_answer_;
       if (has_kind && !section_has_prose_) add_part(parts_, kind, "\n\n");

@@ -59,6 +59,7 @@ class SectionReader {
   Callable tools_;
   bool one_call_;
   bool verbatim_;
+  bool forces_call_;
   bool constrained_;  // what follows the reasoning is forced, by a schema or a tool choice
 
   Scanner text_;
