@@ -20,6 +20,19 @@ std::optional<std::filesystem::path> find_gpu_module(std::string_view back_end, 
       fmt::format("libhearth-{}{}.so", back_end, module_endings.at(static_cast<size_t>(job))));
 }
 
+/// Every command says it on a machine with no GPU, so what to install is left for those who ask.
+std::string why_on_the_cpu(std::vector<std::string> causes) {
+  bool lacks_a_driver = false;
+  for (std::string& cause : causes) {
+    const size_t advice = cause.find("; install ");
+    if (advice == std::string::npos) continue;
+    cause.resize(advice);
+    lacks_a_driver = true;
+  }
+  return fmt::format("using the CPU: {}{}", join(causes, "; and "),
+                     lacks_a_driver ? " (name a GPU in --device for advice)" : "");
+}
+
 }  // namespace
 
 void* gpu_module_function(std::string_view back_end, GpuJob job, std::string_view verb) {
@@ -74,7 +87,7 @@ bool try_back_ends(const std::vector<std::string>& back_ends, Progress& progress
       causes.emplace_back(error.what());
     }
   }
-  if (!causes.empty()) progress.note("using the CPU: " + join(causes, "; and "));
+  if (!causes.empty()) progress.note(why_on_the_cpu(causes));
   return false;
 }
 
