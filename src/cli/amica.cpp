@@ -61,11 +61,14 @@ class Amica final : public Command {
     arguments.required("INPUT", inputs_,
                        "A recording (.set, .edf, .bdf, .vhdr, .npy or .csv), several, a folder of "
                        "them, or the Fortran program's input.param");
-    arguments.text("--out", out_, "A folder for the results");
-    arguments.texts("--channels", channels_, "The channels to fit, as in Fz,Cz,Pz (default: all)");
-    arguments.texts("--exclude", excluded_, "Channels to leave out, as in ECG,EOG1");
-    arguments.number("--highpass", highpass_, 0, 1e6, "Filter at this many Hz, for the fit only");
-    arguments.number("--rate", rate_, 1e-3, 1e9, "Samples a second, for a file that does not say");
+    arguments.text("--out", out_, "A folder for the results", "DIR");
+    arguments.texts("--channels", channels_, "The channels to fit, as in Fz,Cz,Pz (default: all)",
+                    "A,B");
+    arguments.texts("--exclude", excluded_, "Channels to leave out, as in ECG,EOG1", "A,B");
+    arguments.number("--highpass", highpass_, 0, 1e6, "Filter at this many Hz, for the fit only",
+                     "HZ");
+    arguments.number("--rate", rate_, 1e-3, 1e9, "Samples a second, for a file that does not say",
+                     "HZ");
     arguments.integer("--models", models_, 1, 1000, "Models to fit (default: 1)");
     arguments.integer("--components", components_, 1, INT32_MAX,
                       "Principal components to keep (default: the data's rank)");
@@ -74,7 +77,8 @@ class Amica final : public Command {
     arguments.flag("--reject", rejects_, "Leave unlikely samples out of the fit");
     arguments.texts(
         "--set", changes_,
-        "Any of AMICA's keywords for the fit, as in lrate=0.1; may be given several times");
+        "Any of AMICA's keywords for the fit, as in lrate=0.1; may be given several times",
+        "KEYWORD=VALUE");
     arguments.flag("--resume", resumes_, "Go on from the checkpoint in --out");
     arguments.flag("--json", json_, "Print one JSON object");
     arguments.parsed(

@@ -6,6 +6,7 @@
 #include "base/strings.h"
 #include "base/version.h"
 #include "cli/console.h"
+#include "cli/help.h"
 
 namespace hearth::cli {
 namespace {
@@ -16,14 +17,14 @@ using Form = Parameter::Form;
 // messages.
 void add(CLI::App& app, const Parameter& parameter) {
   if (parameter.form == Form::Flag) {
-    app.add_flag_callback(parameter.name, [store = parameter.store] { store(""); }, parameter.help);
+    app.add_flag_callback(parameter.name, [store = parameter.store] { store(""); });
     return;
   }
   const auto store_each = [store = parameter.store](const CLI::results_t& values) {
     for (const std::string& value : values) store(value);
     return true;
   };
-  CLI::Option* option = app.add_option(parameter.name, CLI::callback_t(store_each), parameter.help);
+  CLI::Option* option = app.add_option(parameter.name, CLI::callback_t(store_each));
   option->type_name(parameter.kind);
   if (parameter.form == Form::Repeated)
     option->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
@@ -42,6 +43,23 @@ Number parse_number(const std::string& name, const std::string& text, Number low
         std::is_integral_v<Number> ? "whole number" : "number", low, high, printable(text)));
   }
   return value;
+}
+
+const NamedCommand& command_called(std::string_view name,
+                                   const std::vector<NamedCommand>& commands) {
+  const auto found = std::ranges::find(commands, name, &NamedCommand::name);
+  if (found != commands.end()) return *found;
+  throw UsageError(fmt::format("unknown command '{}'; see `hearth --help`", printable(name)));
+}
+
+std::string complaint_about_extras(const std::string& command, std::vector<std::string> extras) {
+  std::erase(extras, "--");
+  const auto option =
+      std::ranges::find_if(extras, [](const std::string& word) { return word.starts_with('-'); });
+  if (option != extras.end())
+    return fmt::format("{} has no option '{}'", command, printable(*option));
+  return fmt::format("{} has no use for '{}'; put quotes around a text or a path that has spaces",
+                     command, printable(join(extras, " ")));
 }
 
 }  // namespace
@@ -73,9 +91,9 @@ void Arguments::flag(const std::string& name, bool& target, const std::string& h
 }
 
 void Arguments::text(const std::string& name, std::optional<std::string>& target,
-                     const std::string& help) {
+                     const std::string& help, const std::string& kind) {
   const auto store = [&target](const std::string& value) { target = value; };
-  parsed(name, name.starts_with('-') ? "TEXT" : "", store, help);
+  parsed(name, name.starts_with('-') ? kind : "", store, help);
 }
 
 void Arguments::texts(const std::string& name, std::vector<std::string>& target,
@@ -114,11 +132,11 @@ void Arguments::integer(const std::string& name, std::optional<int64_t>& target,
 }
 
 void Arguments::number(const std::string& name, std::optional<double>& target, double low,
-                       double high, const std::string& help) {
+                       double high, const std::string& help, const std::string& kind) {
   const auto store = [=, &target](const std::string& value) {
     target = parse_number(name, value, low, high);
   };
-  parsed(name, "X", store, help);
+  parsed(name, kind, store, help);
 }
 
 void Arguments::suggest(std::vector<std::string> values) {
@@ -133,41 +151,33 @@ Arguments NamedCommand::declared() const {
 
 Command* parse_arguments(int argc, const char* const* argv,
                          const std::vector<NamedCommand>& commands) {
-  CLI::App app(program_summary, "hearth");
-  app.set_version_flag("--version", fmt::format("hearth {}", version()));
-  app.require_subcommand(0, 1);
-  app.get_formatter()->label("SUBCOMMAND", "COMMAND");
-  for (const NamedCommand& entry : commands) {
-    CLI::App& parser = *app.add_subcommand(entry.name, entry.summary)->group("Commands");
-    const Arguments arguments = entry.declared();
-    for (const Parameter& parameter : arguments.parameters()) add(parser, parameter);
-    parser.footer(arguments.footer());
+  if (argc < 2) throw UsageError("no command given; see `hearth --help`");
+  const std::string_view first = argv[1];
+  if (first == "--version") {
+    print(fmt::format("hearth {}\n", version()));
+    return nullptr;
   }
-  // Set last, because commands would inherit it.
-  app.footer("`hearth COMMAND --help` describes a command.");
-
-  const auto chosen = [&] {
-    return std::ranges::find_if(commands,
-                                [&](const auto& c) { return app.got_subcommand(c.name); });
-  };
+  if (first == "help" || first == "--help" || first == "-h") {
+    print(argc > 2 ? command_help(command_called(argv[2], commands)) : program_help(commands));
+    return nullptr;
+  }
+  const NamedCommand& entry = command_called(first, commands);
+  const Arguments arguments = entry.declared();
+  CLI::App app;
+  for (const Parameter& parameter : arguments.parameters()) add(app, parameter);
+  std::string complaint;
   try {
-    app.parse(argc, argv);
+    app.parse(argc - 1, argv + 1);
+    return entry.command.get();
   } catch (const CLI::CallForHelp&) {
-    print(app.help());
+    print(command_help(entry));
     return nullptr;
-  } catch (const CLI::CallForVersion& request) {
-    print(fmt::format("{}\n", request.what()));
-    return nullptr;
+  } catch (const CLI::ExtrasError&) {
+    complaint = complaint_about_extras(entry.name, app.remaining());
   } catch (const CLI::ParseError& error) {
-    if (chosen() == commands.end()) {
-      throw UsageError(
-          fmt::format("unknown command '{}'; see `hearth --help`", printable(argv[1])));
-    }
-    throw UsageError(
-        fmt::format("{}; see `hearth {} --help`", printable(error.what(), 200), chosen()->name));
+    complaint = printable(error.what(), 200);
   }
-  if (chosen() == commands.end()) throw UsageError("no command given; see `hearth --help`");
-  return chosen()->command.get();
+  throw UsageError(fmt::format("{}; see `hearth {} --help`", complaint, entry.name));
 }
 
 }  // namespace hearth::cli

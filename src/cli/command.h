@@ -39,7 +39,8 @@ class Arguments {
   void required(const std::string& name, std::string& target, const std::string& help);
   void required(const std::string& name, std::vector<std::string>& target, const std::string& help);
   void flag(const std::string& name, bool& target, const std::string& help);
-  void text(const std::string& name, std::optional<std::string>& target, const std::string& help);
+  void text(const std::string& name, std::optional<std::string>& target, const std::string& help,
+            const std::string& kind = "TEXT");
   /// An option that may be given several times.
   void texts(const std::string& name, std::vector<std::string>& target, const std::string& help,
              const std::string& kind = "TEXT");
@@ -52,7 +53,7 @@ class Arguments {
   void integer(const std::string& name, std::optional<int64_t>& target, int64_t low, int64_t high,
                const std::string& help);
   void number(const std::string& name, std::optional<double>& target, double low, double high,
-              const std::string& help);
+              const std::string& help, const std::string& kind = "X");
   /// The values that a shell offers for the argument that was declared last.
   void suggest(std::vector<std::string> values);
 
@@ -80,7 +81,9 @@ struct NamedCommand {
   Arguments declared() const;
 };
 
-constexpr const char* program_summary = "Hearth runs language models on the hardware that you own.";
+constexpr const char* program_summary =
+    "Hearth runs, serves and trains language models on the hardware that you own, and runs AMICA "
+    "on EEG.";
 
 /// The command that the arguments name, with its targets filled in. Null if they asked only for
 /// help or the version, which has then been printed.

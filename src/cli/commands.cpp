@@ -9,7 +9,7 @@ std::vector<NamedCommand> all_commands() {
   };
   add("run", make_run, "Answer a prompt, or chat");
   add("serve", make_serve, "Serve a model over the OpenAI, Anthropic and Ollama APIs");
-  add("connect", make_connect, "Print the settings that a client needs for that server");
+  add("connect", make_connect, "Print the settings that a client needs for a running server");
   add("pull", make_pull, "Download a model from Hugging Face");
   add("list", make_list, "List the models on this machine");
   add("rm", make_rm, "Remove downloaded models");

@@ -66,6 +66,8 @@ complete --command hearth --no-files --arguments '(__hearth_offers)[2..]'
 complete --command hearth --force-files --condition 'contains -- files (__hearth_offers)[1]'
 )sh";
 
+constexpr std::string_view quantity_kinds[] = {"N", "X", "SIZE", "TIME", "SECONDS", "HZ"};
+
 /// Keeps those that begin with what has been typed.
 class Offers {
  public:
@@ -78,7 +80,7 @@ class Offers {
   /// `option` is such as "--kv=", if the value shares its word.
   void add_values(const Parameter& parameter, const std::string& option = "") {
     const std::string& kind = parameter.is_positional() ? parameter.name : parameter.kind;
-    const bool is_quantity = kind == "N" || kind == "X" || kind == "SIZE" || kind == "TIME";
+    const bool is_quantity = std::ranges::count(quantity_kinds, kind) > 0;
     has_files_ = parameter.suggestions.empty() && !is_quantity;
     for (const std::string& value : parameter.suggestions) add(option + value);
     if (kind != "MODEL") return;

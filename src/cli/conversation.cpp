@@ -18,8 +18,8 @@ namespace hearth::cli {
 namespace {
 
 constexpr std::string_view chat_help =
-    "Ctrl-C stops a reply. End a line with \\ to go on. /image FILE shows an image with the next "
-    "message. /clear starts afresh, /bye or Ctrl-D quits.";
+    "Ctrl-C stops a reply, /clear starts afresh, and /bye or Ctrl-D quits.\n"
+    "End a line with \\ to go on. /image FILE shows an image with the next message.";
 
 std::string statistics(const Reply& reply) {
   std::string line = fmt::format("read {} tokens ({:.0f}/s)", reply.read_tokens,

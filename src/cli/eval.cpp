@@ -35,10 +35,10 @@ class Eval final : public Command {
   void declare(Arguments& arguments) override {
     model_.declare_model(arguments);
     arguments.text("--text", text_path_,
-                   "A text file, or - for standard input. The model's BOS is added");
-    arguments.text("--tokens", token_list_, "Token ids, such as 1,2,3, taken as they are");
+                   "A text file, or - for standard input. The model's BOS is added", "FILE");
+    arguments.text("--tokens", token_list_, "Token ids, such as 1,2,3, taken as they are", "IDS");
     arguments.text("--logits", logits_path_,
-                   "Write every position's logits to this .npy file, as float32");
+                   "Write every position's logits to this .npy file, as float32", "FILE");
     arguments.flag("--json", json_, "Print one JSON object");
     model_.declare_options(arguments);
     arguments.footer(

@@ -21,6 +21,8 @@ namespace {
 /// The same facts, for people and for programs.
 class Description {
  public:
+  explicit Description(bool is_downloaded) : is_downloaded_(is_downloaded) {}
+
   template <class Value>
   void add(std::string_view key, const Value& value, const std::string& shown) {
     json_.add(key, value);
@@ -34,9 +36,15 @@ class Description {
     add(key, value, fmt::format("{}", value));
   }
 
+  /// The stand-ins for a model that is not downloaded have no path worth giving.
+  void add_file(std::string_view key, const fs::path& file) {
+    if (is_downloaded_) add(key, file.string());
+  }
+
   std::string text(bool as_json) const { return as_json ? json_.str() + "\n" : table_; }
 
  private:
+  bool is_downloaded_;
   JsonObject json_;
   std::string table_;
 };
@@ -121,7 +129,7 @@ void describe_draft_head(const Checkpoint& checkpoint, Description& description)
     shown = fmt::format("unusable: {}", error.what());
   }
   description.add("draft_head_bytes", bytes, shown);
-  if (file) description.add("draft_file", file->string());
+  if (file) description.add_file("draft_file", *file);
 }
 
 void describe_tower(const Checkpoint& checkpoint, Description& description) {
@@ -141,7 +149,7 @@ void describe_tower(const Checkpoint& checkpoint, Description& description) {
     shown = fmt::format("unusable: {}", error.what());
   }
   description.add("vision_tower_bytes", bytes, shown);
-  if (found && !checkpoint.is_folder) description.add("vision_file", found->path.string());
+  if (found && !checkpoint.is_folder) description.add_file("vision_file", found->path);
 }
 
 std::string tokenizer_name(const Vocabulary& vocabulary) {
@@ -176,17 +184,18 @@ class Info final : public Command {
     arguments.required("MODEL", model_, model_help);
     arguments.flag("--json", json_, "Print one JSON object");
     arguments.footer(
-        "Reads only the model's headers. If Hearth cannot run it, the reason follows what is "
-        "known\n"
-        "of it, and the exit status is 1.\n\n"
+        "Reads only the model's headers, and downloads no weights. If Hearth cannot run it,\n"
+        "the reason follows what is known of it, and the exit status is 1.\n\n"
         "Example:\n"
         "  hearth info HuggingFaceTB/SmolLM2-135M-Instruct");
   }
 
   void run() override {
-    Checkpoint checkpoint = Checkpoint::open(locate_model(model_));
-    Description description;
-    description.add("path", checkpoint.path.string());
+    const ModelHeaders headers(model_);
+    Checkpoint checkpoint = Checkpoint::open(headers.path());
+    Description description(headers.is_downloaded());
+    description.add_file("path", checkpoint.path);
+    description.add("downloaded", headers.is_downloaded(), headers.is_downloaded() ? "yes" : "no");
     if (const auto name = checkpoint.metadata.find_string("general.name"))
       description.add("name", *name);
     description.add("format", checkpoint.is_folder ? "safetensors" : "GGUF");

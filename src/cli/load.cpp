@@ -12,16 +12,15 @@ void declare_threads(Arguments& arguments, std::optional<int64_t>& threads) {
                     "CPU threads (default: one for each usable core)");
 }
 
-void DeviceArguments::declare(Arguments& arguments) {
+void DeviceArguments::declare(Arguments& arguments, std::string_view more_help) {
   const auto store = [this](const std::string& text) {
     parse_devices(text, {});
     name = text;
   };
   arguments.parsed(
       "--device", "NAME", store,
-      fmt::format("Where to compute: {}, or cuda:N or vulkan:N for one card. A model's layers are "
-                  "split over a list such as cuda:0,cuda:1 (default: auto)",
-                  join(device_names(), ", ")));
+      fmt::format("Where to compute: {}, or cuda:N or vulkan:N for one card{} (default: auto)",
+                  join(device_names(), ", "), more_help));
   arguments.suggest(device_names());
   declare_threads(arguments, threads);
   arguments.choice("--precision", precision, {"fast", "full"},
@@ -50,7 +49,7 @@ void ModelArguments::declare_model(Arguments& arguments) {
 }
 
 void ModelArguments::declare_options(Arguments& arguments) {
-  device.declare(arguments);
+  device.declare(arguments, ". A model's layers are split over a list such as cuda:0,cuda:1");
   arguments.parsed(
       "--vram", "SIZE", [this](const std::string& text) { vram = parse_size("--vram", text); },
       "The most to take of each GPU's memory, such as 1536MiB or 11G. Experts that do not fit are "

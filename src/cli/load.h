@@ -22,7 +22,8 @@ struct DeviceArguments {
   std::string precision = "fast";
   std::optional<int64_t> threads;
 
-  void declare(Arguments& arguments);
+  /// `more_help` says what else this command takes as a --device.
+  void declare(Arguments& arguments, std::string_view more_help = "");
   DeviceRequest request() const;
   /// These two are for a command that takes only one device.
   DeviceOptions options() const;

@@ -13,4 +13,9 @@ std::filesystem::path locate_model(const std::string& model, hub::Need need) {
   return hub::resolve(model, need, progress);
 }
 
+ModelHeaders::ModelHeaders(const std::string& model) {
+  ConsoleProgress progress;
+  path_ = hub::resolve_headers(model, previews_.path(), progress);
+}
+
 }  // namespace hearth::cli

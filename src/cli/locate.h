@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <string>
 
+#include "base/file.h"
 #include "hub/resolve.h"
 
 namespace hearth::cli {
@@ -13,5 +14,18 @@ extern const char* const model_help;
 /// The GGUF file or the folder that MODEL names, downloaded with a progress bar if need be.
 std::filesystem::path locate_model(const std::string& model,
                                    hub::Need need = hub::Need::Everything);
+
+/// The model that MODEL names, or if it is not downloaded, temporary files with only its headers.
+class ModelHeaders {
+ public:
+  explicit ModelHeaders(const std::string& model);
+
+  const std::filesystem::path& path() const { return path_; }
+  bool is_downloaded() const { return !path_.native().starts_with(previews_.path().native()); }
+
+ private:
+  TemporaryFolder previews_{std::filesystem::temp_directory_path()};
+  std::filesystem::path path_;
+};
 
 }  // namespace hearth::cli

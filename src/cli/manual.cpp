@@ -4,6 +4,7 @@
 #include "base/version.h"
 #include "cli/commands.h"
 #include "cli/console.h"
+#include "cli/help.h"
 
 namespace hearth::cli {
 namespace {
@@ -73,17 +74,6 @@ std::string roff_literal(std::string_view text) {
   return escaped;
 }
 
-std::string manual_heading(const std::string& name, const Arguments& arguments) {
-  std::string heading = ".SS hearth " + name;
-  for (const Parameter& parameter : arguments.parameters()) {
-    if (!parameter.is_positional()) continue;
-    const bool is_optional = parameter.form == Parameter::Form::Value;
-    heading += is_optional ? " [" + parameter.name + "]" : " " + parameter.name;
-    if (parameter.form == Parameter::Form::RequiredList) heading += "...";
-  }
-  return heading + "\n";
-}
-
 std::string manual_entry(const Parameter& parameter) {
   return fmt::format(".TP\n\\f{}{}\\fR{}\n{}\n", parameter.is_positional() ? 'I' : 'B',
                      roff_literal(join(parameter.spellings(), ", ")),
@@ -116,7 +106,8 @@ class Manual final : public Command {
     std::string page = fmt::format(manual_opening, version(), program_summary);
     for (const NamedCommand& entry : all_commands()) {
       const Arguments arguments = entry.declared();
-      page += manual_heading(entry.name, arguments) + roff_literal(entry.summary) + ".\n";
+      page += fmt::format(".SS hearth {}{}\n{}.\n", entry.name, positional_usage(arguments),
+                          roff_literal(entry.summary));
       for (const Parameter& parameter : arguments.parameters()) page += manual_entry(parameter);
       page += manual_notes(arguments.footer());
     }

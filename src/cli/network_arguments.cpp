@@ -64,7 +64,7 @@ void EndpointArguments::declare(Arguments& arguments, const std::string& host_he
 }
 
 void KeyArguments::declare(Arguments& arguments, const std::string& help) {
-  arguments.text("--api-key", text_, fmt::format("{} (default: ${})", help, variable));
+  arguments.text("--api-key", text_, fmt::format("{} (default: ${})", help, variable), "KEY");
   arguments.parsed(
       "--api-key-file", "FILE", [this](const std::string& path) { file_ = path; },
       "A file with that key, which keeps it out of the list of processes");
@@ -85,9 +85,10 @@ void ListeningArguments::declare(Arguments& arguments) {
   arguments.flag("--allow-no-key", needs_no_key_,
                  "Let other machines use the server although it has no key");
   arguments.texts("--allow-origin", origins_,
-                  "Let web pages of this origin use the server; may be given several times");
+                  "Let web pages of this origin use the server; may be given several times",
+                  "ORIGIN");
   arguments.texts("--allow-host", hosts_,
-                  "A name by which clients reach the server; may be given several times");
+                  "A name by which clients reach the server; may be given several times", "NAME");
 }
 
 server::Address ListeningArguments::address(const server::Access& access) const {

@@ -3,8 +3,8 @@
 #include "cli/console.h"
 #include "cli/json_output.h"
 #include "cli/load.h"
+#include "cli/locate.h"
 #include "engine/outlook.h"
-#include "hub/resolve.h"
 #include "models/vision/tower.h"
 
 namespace hearth::cli {
@@ -151,14 +151,12 @@ class PlanCommand final : public Command {
   void run() override {
     ConsoleProgress progress;
     Placement placement(model_.request());
-    const TemporaryFolder previews(fs::temp_directory_path());
-    const fs::path path = hub::resolve_headers(model_.name, previews.path(), progress);
-    const bool downloaded = !path.native().starts_with(previews.path().native());
+    const ModelHeaders headers(model_.name);
     const ModelChoice choice = model_.choice_for(
-        std::make_shared<const Model>(open_language_model(Checkpoint::open(path))));
+        std::make_shared<const Model>(open_language_model(Checkpoint::open(headers.path()))));
     const auto [model, plan] =
         plan_either(choice, placement, model_.over(with_profiles({})), progress);
-    Outlook outlook(*model, downloaded, plan);
+    Outlook outlook(*model, headers.is_downloaded(), plan);
     if (!placement.reason().empty()) report("not all on one GPU, because " + placement.reason());
     outlook.time_model(progress);
     outlook.time_hardware(progress);

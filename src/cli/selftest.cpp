@@ -25,7 +25,7 @@ class Selftest final : public Command {
   void declare(Arguments& arguments) override {
     device_.precision.clear();  // both, unless one is asked for
     device_.declare(arguments);
-    arguments.text("--only", only_, "Run only the checks whose names start with this");
+    arguments.text("--only", only_, "Run only the checks whose names start with this", "NAME");
     arguments.flag("--json", json_, "Print one JSON object");
     arguments.footer(
         "Runs every operation, at both precisions, on the kernels that run, train and amica use,\n"

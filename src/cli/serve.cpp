@@ -71,7 +71,8 @@ class Serve final : public Command {
     arguments.flag(
         "--open", opens_page_,
         "Open the page in a browser. Without MODEL, a server that has the port already will do");
-    arguments.text("--name", name_, "What clients are to call the model (default: from MODEL)");
+    arguments.text("--name", name_, "What clients are to call the model (default: from MODEL)",
+                   "NAME");
     arguments.parsed(
         "--embed", "MODEL", [this](const std::string& text) { embedding_model_ = text; },
         "A second model, for embeddings");
@@ -92,7 +93,8 @@ class Serve final : public Command {
         "Examples:\n"
         "  hearth serve\n"
         "  hearth serve HuggingFaceTB/SmolLM2-135M-Instruct\n"
-        "  hearth serve model.gguf --cache-dir ~/.cache/hearth --embed "
+        "  hearth serve model.gguf --cache-dir ~/.cache/hearth/conversations\n"
+        "  hearth serve model.gguf --embed "
         "sentence-transformers/all-MiniLM-L6-v2\n"
         "  hearth serve model.gguf --host 0.0.0.0 --api-key-file key.txt");
   }

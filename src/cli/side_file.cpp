@@ -18,7 +18,7 @@ void SideFile::declare_as(Arguments& arguments, const std::string& option, const
     }
     file = text;
   };
-  arguments.parsed(option, "NAME", store, help);
+  arguments.parsed(option, "auto|off|FILE", store, help);
 }
 
 }  // namespace hearth::cli

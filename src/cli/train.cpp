@@ -24,23 +24,40 @@ void report_sample(std::string_view sample) {
   }
 }
 
+/// Small data is read many times in a default run, and the sample then only recites it.
+void warn_of_overfitting(const train::Outcome& outcome) {
+  constexpr int many_epochs = 5;
+  constexpr double wide_gap = 1;  // in nats
+  if (outcome.epoch < many_epochs || !outcome.train_loss ||
+      outcome.score->loss < *outcome.train_loss + wide_gap)
+    return;
+  report(
+      fmt::format("after {} epochs the model knows its data by heart: its loss is {:.2f} there, "
+                  "but {:.2f} on held-out data; give it more data, or train for less time",
+                  outcome.epoch, *outcome.train_loss, outcome.score->loss));
+}
+
 class Train final : public Command {
  public:
   void declare(Arguments& arguments) override {
     arguments.text(
         "DATA", data_,
         "Text, JSON Lines, Parquet or uint16 tokens: a file, a folder, or a data set's hub name");
-    arguments.text("--out", out_, "A folder for the checkpoint, the model and the results");
-    arguments.text("--recipe", recipe_, "autoresearch (the default), stories110m, or a TOML file");
-    arguments.number("--budget", budget_, 1e-3, 1e9, "Seconds to train for (default: 300)");
+    arguments.text("--out", out_, "A folder for the checkpoint, the model and the results", "DIR");
+    arguments.text("--recipe", recipe_, "autoresearch (the default), stories110m, or a TOML file",
+                   "NAME|FILE");
+    arguments.number("--budget", budget_, 1e-3, 1e9, "Seconds to train for (default: 300)",
+                     "SECONDS");
     arguments.integer("--steps", steps_, 0, INT32_MAX,
                       "Steps to train for instead, which makes a run repeatable");
     arguments.integer("--seed", seed_, 0, INT32_MAX,
                       "Of the first weights and the order of the data (default: 42)");
     arguments.texts("--set", changes_,
-                    "Change a setting, as in model.depth=4; may be given several times");
+                    "Change a setting, as in model.depth=4; may be given several times",
+                    "KEY=VALUE");
     arguments.text("--from", from_,
-                   "Start from a llama2.c or maderix/ANE checkpoint, with the stories110m recipe");
+                   "Start from a llama2.c or maderix/ANE checkpoint, with the stories110m recipe",
+                   "FILE");
     arguments.flag("--resume", resumes_, "Go on from the checkpoint in --out");
     arguments.flag("--no-export", skips_export_, "Write no GGUF and no sample");
     arguments.flag("--show-recipe", shows_recipe_, "Only print the recipe's settings, as TOML");
@@ -209,6 +226,7 @@ class Train final : public Command {
     if (outcome.sample) report_sample(*outcome.sample);
     if (!outcome.score->bpb)
       report("val_bpb needs the tokens' lengths; name their tokenizer in data.tokenizer");
+    warn_of_overfitting(outcome);
     print(outcome.summary());
   }
 

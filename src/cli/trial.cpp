@@ -70,12 +70,15 @@ class Trial final : public Command {
   void declare(Arguments& arguments) override {
     arguments.required("SERIES", folder_, "The folder that holds the series");
     arguments.text("-m,--message", description_, "What this trial tries, for results.tsv");
-    arguments.texts("--set", settings_, "Change a setting, as in model.depth=9");
-    arguments.text("--recipe", recipe_, "A recipe's name or TOML file, in place of the best one");
-    arguments.text("--data", data_, "Start a series on this data, and measure its baseline");
-    arguments.number("--budget", budget_, 0.001, 1e7, "With --data: seconds of training in a run");
+    arguments.texts("--set", settings_, "Change a setting, as in model.depth=9", "KEY=VALUE");
+    arguments.text("--recipe", recipe_, "A recipe's name or TOML file, in place of the best one",
+                   "NAME|FILE");
+    arguments.text("--data", data_, "Start a series on this data, and measure its baseline",
+                   "DATA");
+    arguments.number("--budget", budget_, 0.001, 1e7, "With --data: seconds of training in a run",
+                     "SECONDS");
     arguments.integer("--steps", steps_, 1, 1'000'000'000, "With --data: steps in a run instead");
-    arguments.text("--device", device_, "With --data: where to train (default: auto)");
+    arguments.text("--device", device_, "With --data: where to train (default: auto)", "NAME");
     declare_threads(arguments, threads_);
     arguments.flag("--json", json_, "Print one JSON object");
     arguments.footer(

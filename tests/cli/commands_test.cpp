@@ -1,6 +1,8 @@
 #include <cstring>
+#include <sstream>
 
 #include "cli/program.h"
+#include "hub/mock_hub.h"
 #include "loading/device_list.h"
 
 namespace hearth::test {
@@ -30,16 +32,30 @@ TEST_F(Commands, EachHasHelp) {
        {"run", "pull", "list", "rm", "info", "tokenize", "eval", "bench", "convert", "selftest"}) {
     EXPECT_THAT(overview, HasSubstr("  " + name + " "));
     EXPECT_THAT(output_of({name, "--help"}), HasSubstr("Usage: hearth " + name));
+    EXPECT_EQ(output_of({"help", name}), output_of({name, "-h"}));
     expect_failure(hearth({name, "--no-such-option"}), {"hearth " + name + " --help"}, 2);
   }
   EXPECT_THAT(output_of({"--version"}), testing::MatchesRegex("hearth [0-9.]+\n"));
+}
+
+TEST_F(Commands, HelpFitsATerminalButKeepsExamplesWhole) {
+  for (const Words& call :
+       {Words{"help"}, {"help", "serve"}, {"help", "trial"}, {"help", "amica"}}) {
+    const std::string help = output_of(call);
+    std::istringstream lines(help.substr(0, help.find("Examples:")));
+    for (std::string line; std::getline(lines, line);) EXPECT_LT(line.size(), 80) << line;
+  }
+  EXPECT_THAT(output_of({"help", "trial"}), HasSubstr("--budget 300\n  hearth trial night -m "));
 }
 
 TEST_F(Commands, AWrongCallExitsWithTwo) {
   for (const auto& [call, complaint] : std::vector<std::pair<Words, std::string>>{
            {{}, "no command"},
            {{"fly"}, "unknown command 'fly'"},
+           {{"fly", "run"}, "unknown command 'fly'"},
            {{"run"}, "MODEL"},
+           {{"run", model, "Why", "is", "it", "blue"}, "'is it blue'; put quotes"},
+           {{"run", model, "hi", "--temp", "0"}, "no option '--temp'"},
            {{"run", model}, "the prompt is empty"},
            {{"run", model, "hi", "--temperature", "nan"}, "--temperature takes a number"},
            {{"run", model, "hi", "--threads", "0"}, "--threads takes a whole number"},
@@ -146,6 +162,18 @@ TEST_F(Commands, AnEightBitCacheMovesThePerplexityOnlyALittle) {
   EXPECT_NEAR(rounded / usual, 1, 0.02);
 }
 
+TEST_F(Commands, InfoDownloadsNoWeights) {
+  MockHub mock;
+  mock.publish({{"model-F16.gguf", read_file(gguf(), 1 << 26)}});
+  const ScopedEnv online("HF_HUB_OFFLINE", std::nullopt), endpoint("HF_ENDPOINT", mock.hub.url());
+  const ScopedEnv direct("no_proxy", "*");
+  const Metadata info = json_of({"info", "owner/model"});
+  EXPECT_EQ(info.string("architecture"), "qwen2");
+  EXPECT_EQ(info.find_flag("downloaded"), false);
+  EXPECT_FALSE(info.contains("path"));
+  EXPECT_THAT(output_of({"list"}), testing::Not(HasSubstr("owner/model")));
+}
+
 TEST_F(Commands, InfoDescribesAFolderAndItsConversion) {
   int64_t parameters = 0;
   for (const auto& weights : tiny.tensors) parameters += std::ssize(weights.values);
@@ -245,6 +273,7 @@ TEST_F(Commands, WithoutAGpuAutoSaysWhyAndCudaStops) {
   const Outcome automatic = hearth({"run", model, "hi", "-n", "1"});
   EXPECT_EQ(automatic.status, 0);
   EXPECT_THAT(automatic.err, testing::HasSubstr("on cpu"));
+  EXPECT_THAT(automatic.err, testing::Not(HasSubstr("install")));
   EXPECT_EQ(automatic.err.starts_with("using the CPU: "),
             has_back_end || fs::exists(build / "libhearth-vulkan.so"))
       << automatic.err;

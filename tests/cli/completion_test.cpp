@@ -26,9 +26,9 @@ class Completing : public ProgramTest {
     std::istringstream lines(help.substr(help.find("\n" + heading + ":\n") + heading.size() + 3));
     Words names;
     for (std::string line; std::getline(lines, line) && !line.empty();) {
-      if (line[2] == ' ') continue;  // the help of a long name
-      const std::string name = line.substr(2, line.find(' ', 2) - 2);
-      names.push_back(name.substr(name.find(',') + 1));
+      if (line[2] == ' ') continue;                 // the help of a long name
+      const size_t start = line[4] == ',' ? 6 : 2;  // past a short name, as in "-h, --help"
+      names.push_back(line.substr(start, line.find(' ', start) - start));
     }
     return names;
   }

@@ -1,4 +1,5 @@
 #include <csignal>
+#include <random>
 #include <thread>
 
 #include <nlohmann/json.hpp>
@@ -48,6 +49,7 @@ TEST_F(TrainCommand, PrintsAutoresearchsSummaryAndLeavesAModelThatRuns) {
                             "  0.0\nnum_steps:        40\n"
                             "num_params_M:     0.1\ndepth:            2\n"));
   EXPECT_THAT(outcome.err, HasSubstr("depth 2, width 64, context 32"));
+  EXPECT_THAT(outcome.err, testing::Not(HasSubstr("by heart")));
   EXPECT_THAT(outcome.err, ContainsRegex("a sample:\n  .*\n  "));
   EXPECT_THAT(file("run/loss.svg"), HasSubstr("<svg"));
   EXPECT_THAT(file("run/sample.txt"), HasSubstr(" and one make "));
@@ -58,6 +60,16 @@ TEST_F(TrainCommand, PrintsAutoresearchsSummaryAndLeavesAModelThatRuns) {
   output_of({"train", data, "--out", path("again"), "--recipe", path("run/recipe.toml"), "--device",
              "cpu", "--threads", "2"});
   EXPECT_EQ(file("again/losses.tsv"), file("run/losses.tsv"));
+}
+
+TEST_F(TrainCommand, SaysWhenTheModelHasLearntItsDataByHeart) {
+  std::mt19937 random(1);
+  std::vector<uint16_t> noise(600);
+  for (uint16_t& id : noise) id = random() % 300;
+  data = home.write("noise.bin", {reinterpret_cast<const char*>(noise.data()), 2 * noise.size()});
+  const Outcome outcome = hearth(train("run", {"--steps", "100", "--no-export"}));
+  EXPECT_EQ(outcome.status, 0);
+  EXPECT_THAT(outcome.err, HasSubstr("knows its data by heart"));
 }
 
 // Windows without the special token that val_loss leaves out, so both sides score the same targets.
