@@ -1,6 +1,7 @@
 #pragma once
 
-#include "compute/cpu/kernels/panel.h"
+#include "compute/cpu/kernels/int16_runs.h"
+#include "compute/cpu/kernels/next_panel.h"
 
 // The panels for float weights, which differ in how they fill a 32-bit lane.
 
@@ -12,16 +13,20 @@ HEARTH_INLINE const Item* token_row(const Item* x, const Product& p, int token) 
   return x + int64_t{min(token, p.in.rows - 1)} * p.in.stride;
 }
 
+constexpr int items_in_stride = 4;
+
 /// Adds `count` columns, each times one 32-bit item of every token of a tile.
 template <class Vector, class Item, class MultiplyAdd>
 HEARTH_INLINE void add_products(Column<Vector> (&sums)[float_tile_rows],
                                 const Column<Vector>* columns, int count, const Item* x,
-                                const Product& p, int token, MultiplyAdd multiply_add) {
+                                const Product& p, int token, NextPanel& next,
+                                MultiplyAdd multiply_add) {
   using Lane = std::conditional_t<std::is_same_v<Vector, Floats>, float, int32_t>;
   const Item* rows[float_tile_rows];
   HEARTH_UNROLL for (int r = 0; r < float_tile_rows; ++r) rows[r] = token_row(x, p, token + r);
   int64_t i = 0;
   do {
+    if (i % items_in_stride == 0) next.step();
     HEARTH_UNROLL for (int r = 0; r < float_tile_rows; ++r) {
       const Vector item = splat(read<Lane>(rows[r] + i));
       HEARTH_UNROLL for (int v = 0; v < panel_vectors; ++v) sums[r][v] =
@@ -35,6 +40,7 @@ class FloatPanel {
  public:
   static constexpr int depth = span_size;
   static constexpr int height = float_tile_rows;
+  static constexpr int stride = items_in_stride;
 
   void unpack(const Product& p, Extent extent) {
     for (int v = 0; v < panel_vectors; ++v) {
@@ -48,10 +54,11 @@ class FloatPanel {
     }
   }
 
-  [[gnu::flatten, gnu::noinline]] void multiply(const Product& p, Extent extent, int token) const {
+  [[gnu::flatten, gnu::noinline]] void multiply(const Product& p, Extent extent, int token,
+                                                NextPanel& next) const {
     Sums<height> sums;
     begin_sums<height>(sums, p, extent, token);
-    add_products(sums, columns_, extent.count, p.in.floats + extent.first, p, token,
+    add_products(sums, columns_, extent.count, p.in.floats + extent.first, p, token, next,
                  [](Floats a, Floats b, Floats c) { return fma(a, b, c); });
     end_sums<height>(sums, p, extent, token);
   }
@@ -66,30 +73,37 @@ class Int16Panel {
  public:
   static constexpr int depth = max_int16_run;
   static constexpr int height = float_tile_rows;
+  static constexpr int stride = 2 * items_in_stride;
 
   void unpack(const Product& p, Extent extent) {
     for (int v = 0; v < panel_vectors; ++v) {
       alignas(64) uint32_t rows[lanes][depth / 2];
       float scales[lanes];
-      for (int i = 0; i < lanes; ++i) {
-        alignas(64) float weights[depth];
-        decode_part(p.type, weight_row(p, extent.row + v * lanes + i), extent.first, extent.count,
-                    weights);
-        scales[i] = round_run_to_int16(weights, extent.count, rows[i]);
-      }
+      with_type(p.type, [&]<class Type>(const Type&) {
+        if constexpr (!Quantized<Type>) {
+          const auto run = [&](int i) {
+            return weight_row(p, extent.row + v * lanes + i) +
+                   int64_t{extent.first} * Type::item_bytes;
+          };
+          // In two loops, so that the rows' square roots overlap.
+          for (int i = 0; i < lanes; ++i) scales[i] = int16_scale<Type>(run(i), extent.count);
+          for (int i = 0; i < lanes; ++i) round_run<Type>(run(i), extent.count, scales[i], rows[i]);
+        }
+      });
       scales_[v] = load(scales);
       for (int i = 0; 2 * i < extent.count; i += lanes)
         transpose(&rows[0][i], sizeof rows[0], &pairs_[i][v]);
     }
   }
 
-  [[gnu::flatten, gnu::noinline]] void multiply(const Product& p, Extent extent, int token) const {
+  [[gnu::flatten, gnu::noinline]] void multiply(const Product& p, Extent extent, int token,
+                                                NextPanel& next) const {
     const auto add_pair = [](Ints a, Ints b, Ints sum) {
       return each([](auto... registers) { return int16_dot_add(registers...); }, a, b, sum);
     };
     Ints dots[height][panel_vectors] = {};
     add_products(dots, pairs_, divide_up(extent.count, 2), p.in.int16_pairs + extent.first / 2, p,
-                 token, add_pair);
+                 token, next, add_pair);
 
     const uint32_t* x_scales = p.in.int16_pairs + int16_scales_offset(p.in.width) + extent.number;
     HEARTH_UNROLL for (int r = 0; r < height; ++r) {
@@ -115,6 +129,7 @@ class Bf16Panel {
  public:
   static constexpr int depth = 2 * span_size;
   static constexpr int height = float_tile_rows;
+  static constexpr int stride = 2 * items_in_stride;
 
   void unpack(const Product& p, Extent extent) {
     for (int v = 0; v < panel_vectors; ++v) {
@@ -132,12 +147,12 @@ class Bf16Panel {
   }
 
   [[gnu::target("avx512bf16"), gnu::flatten, gnu::noinline]] void multiply(const Product& p,
-                                                                           Extent extent,
-                                                                           int token) const {
+                                                                           Extent extent, int token,
+                                                                           NextPanel& next) const {
     Sums<height> sums;
     begin_sums<height>(sums, p, extent, token);
     add_products(sums, pairs_, divide_up(extent.count, 2), p.in.bf16_pairs + extent.first / 2, p,
-                 token, [](Floats a, Floats b, Floats c) { return bf16_dot_add(a, b, c); });
+                 token, next, [](Floats a, Floats b, Floats c) { return bf16_dot_add(a, b, c); });
     end_sums<height>(sums, p, extent, token);
   }
 

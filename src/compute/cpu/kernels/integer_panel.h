@@ -1,6 +1,6 @@
 #pragma once
 
-#include "compute/cpu/kernels/panel.h"
+#include "compute/cpu/kernels/next_panel.h"
 #include "compute/cpu/kernels/weight_types.h"
 
 namespace hearth::cpu::HEARTH_ISA {
@@ -11,6 +11,7 @@ class IntegerPanel {
  public:
   static constexpr int depth = 2 * span_size;
   static constexpr int height = token_tile;
+  static constexpr int stride = Group;
 
   void unpack(const Product& p, Extent extent) {
     const Unpacker unpacker = unpacker_of(p.type);
@@ -31,7 +32,8 @@ class IntegerPanel {
     }
   }
 
-  [[gnu::flatten, gnu::noinline]] void multiply(const Product& p, Extent extent, int token) const {
+  [[gnu::flatten, gnu::noinline]] void multiply(const Product& p, Extent extent, int token,
+                                                NextPanel& next) const {
     const QuantizedSpan* x = p.in.spans + token * divide_up(p.in.width, span_size) +
                              extent.first / span_size * token_tile;
     Sums<height> sums;
@@ -40,7 +42,10 @@ class IntegerPanel {
     for (int left = extent.count; left > 0; left -= span_size, ++span, x += token_tile) {
       const int count = min(left, span_size) / Group;
 #pragma GCC unroll 1
-      for (int group = 0; group < count; ++group) add_group(sums, *span, x, group);
+      for (int group = 0; group < count; ++group) {
+        next.step();
+        add_group(sums, *span, x, group);
+      }
     }
     end_sums<height>(sums, p, extent, token);
   }

@@ -54,6 +54,16 @@ HEARTH_INLINE IntRegister int16_dot_add(IntRegister a, IntRegister b, IntRegiste
   return sum + IntRegister(_mm256_madd_epi16(__m256i(a), __m256i(b)));
 }
 
+/// The low 16 bits of each of 32 integers.
+HEARTH_INLINE Ints low_halves(Ints first, Ints second) {
+  const auto narrow = [](Ints x) {
+    const __m256i shorts =
+        _mm256_packus_epi32(__m256i(x.part[0] & 0xFFFF), __m256i(x.part[1] & 0xFFFF));
+    return IntRegister(_mm256_permute4x64_epi64(shorts, _MM_SHUFFLE(3, 1, 2, 0)));
+  };
+  return {narrow(first), narrow(second)};
+}
+
 HEARTH_INLINE void store_i16(void* to, Ints x) {
   const __m256i shorts = _mm256_packs_epi32(__m256i(x.part[0]), __m256i(x.part[1]));
   _mm256_storeu_si256(static_cast<__m256i*>(to),

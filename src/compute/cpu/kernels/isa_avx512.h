@@ -46,6 +46,14 @@ HEARTH_INLINE IntRegister int16_dot_add(IntRegister a, IntRegister b, IntRegiste
   return IntRegister(_mm512_dpwssd_epi32(__m512i(sum), __m512i(a), __m512i(b)));
 }
 
+HEARTH_INLINE Ints low_halves(Ints first, Ints second) {
+  static constexpr uint16_t even[] = {0,  2,  4,  6,  8,  10, 12, 14, 16, 18, 20,
+                                      22, 24, 26, 28, 30, 32, 34, 36, 38, 40, 42,
+                                      44, 46, 48, 50, 52, 54, 56, 58, 60, 62};
+  return {IntRegister(_mm512_permutex2var_epi16(__m512i(first.part[0]), read<__m512i>(even),
+                                                __m512i(second.part[0])))};
+}
+
 HEARTH_INLINE void store_i16(void* to, Ints x) {
   _mm256_storeu_si256(static_cast<__m256i*>(to), _mm512_cvtepi32_epi16(__m512i(x.part[0])));
 }

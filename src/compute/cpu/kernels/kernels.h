@@ -27,23 +27,6 @@ Unpacker unpacker_of(DType type);
 /// `first` is the start of a span if the type is quantized.
 void decode_part(DType type, const std::byte* row, int first, int count, float* out);
 
-/// In the Int16 form a row is cut into equal runs that each have a scale. The scales follow the
-/// pairs.
-constexpr int max_int16_run = 640;
-
-HEARTH_INLINE int int16_run(int width) {
-  return round_up(divide_up(width, divide_up(width, max_int16_run)), 2 * lanes);
-}
-
-/// Rounds one run, padded with zeros to a whole number of 32, and returns their
-/// scale.
-float round_run_to_int16(const float* x, int count, uint32_t* pairs);
-
-/// Where the scales of a row in the Int16 form start, in pairs.
-HEARTH_INLINE int int16_scales_offset(int width) {
-  return round_up(width, 2 * lanes) / 2;
-}
-
 void decode_row(DType type, const std::byte* row, int width, float* out);
 void normalize(const float* x, int width, const NormArguments& norm, float* out);
 void quantize(const float* x, int width, QuantizedSpan* out);

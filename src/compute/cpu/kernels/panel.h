@@ -10,7 +10,7 @@
 // the cost of unpacking is shared by every token.
 //
 // A kind of panel has a `depth` in columns, the `height` of its tile in tokens, unpack() and
-// multiply().
+// multiply(), which gives the next panel a step for each `stride` columns.
 
 namespace hearth::cpu::HEARTH_ISA {
 

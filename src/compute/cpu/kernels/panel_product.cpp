@@ -4,21 +4,12 @@
 namespace hearth::cpu::HEARTH_ISA {
 namespace {
 
-/// Asks for rows `begin` to `end` - 1 of the panel that comes next.
-HEARTH_INLINE void prefetch_panel(const Product& p, Extent extent, int begin, int end) {
-  const size_t first_byte = p.row_bytes * extent.first / p.in.width;
-  const size_t bytes = p.row_bytes * extent.count / p.in.width;
-  for (int row = begin; row < min(end, panel_rows); ++row) {
-    prefetch(p.weights, (extent.row + row) * p.row_bytes + first_byte, bytes + cache_line - 1);
-  }
-}
-
 template <class Panel>
 void multiply_by_panels(const Product& p, int columns = Panel::depth) {
   const auto extent_at = [&](int row, int first) {
     return Extent{row, first, min(columns, p.in.width - first), first / columns};
   };
-  const int rows_per_tile = divide_up(panel_rows, divide_up(p.in.rows, Panel::height));
+  const int tiles = divide_up(p.in.rows, Panel::height);
   Panel panel;
   for (int first = 0; first < p.in.width; first += columns) {
     for (int row = 0; row < p.count; row += panel_rows) {
@@ -28,11 +19,9 @@ void multiply_by_panels(const Product& p, int columns = Panel::depth) {
                           : first + columns < p.in.width ? extent_at(0, first + columns)
                                                          : extent_at(p.count, 0);
       panel.unpack(p, extent);
-      for (int token = 0, fetched = 0; token < p.in.rows;
-           token += Panel::height, fetched += rows_per_tile) {
-        if (fetched < panel_rows) prefetch_panel(p, next, fetched, fetched + rows_per_tile);
-        panel.multiply(p, extent, token);
-      }
+      NextPanel upcoming(p, next, tiles * divide_up(extent.count, Panel::stride));
+      for (int token = 0; token < p.in.rows; token += Panel::height)
+        panel.multiply(p, extent, token, upcoming);
     }
   }
 }

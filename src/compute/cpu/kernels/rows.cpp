@@ -1,3 +1,4 @@
+#include "compute/cpu/kernels/int16_runs.h"
 #include "compute/cpu/kernels/kernels.h"
 
 // Kernels that pass over one row of floats, which is in cache.
@@ -69,30 +70,14 @@ HEARTH_INLINE void quantize_group(const float* x, QuantizedSpan& span, int group
 }
 
 #ifdef HEARTH_INT16_PRODUCT
-// The scale brings the run's length to at most 2^15. So every item fits in 16 bits, and by Cauchy
-// and Schwarz the dot product of two runs fits in 32. It is a power of two, which leaves most
-// weights that came from 16-bit floats exactly as they were.
-[[gnu::flatten]] float round_run_to_int16(const float* x, int count, uint32_t* pairs) {
-  const float length = __builtin_sqrtf(sum_over(x, count, 0, [](Floats v) { return v * v; }));
-  const float least = length * (1.0F / (INT16_MAX - 1));
-  constexpr uint32_t fraction_bits = 0x007FFFFF;
-  const uint32_t rounded_up = (read<uint32_t>(&least) + fraction_bits) & ~fraction_bits;
-  const float scale = __builtin_isfinite(least) ? read<float>(&rounded_up) : __builtin_nanf("");
-  const Floats inverse = splat(scale > 0 ? 1 / scale : 0.0F);
-  int i = 0;
-  for (; i + lanes <= count; i += lanes)
-    store_i16(pairs + i / 2, round_to_ints(load(x + i) * inverse));
-  for (; i < round_up(count, 2 * lanes); i += lanes) {
-    store_i16(pairs + i / 2, round_to_ints(load_up_to(x + i, count - i) * inverse));
-  }
-  return scale;
-}
-
 void round_to_int16(const float* x, int width, uint32_t* pairs) {
   uint32_t* scales = pairs + int16_scales_offset(width);
   const int run = int16_run(width);
   for (int first = 0; first < width; first += run) {
-    const float scale = round_run_to_int16(x + first, min(run, width - first), pairs + first / 2);
+    const auto* items = reinterpret_cast<const std::byte*>(x + first);
+    const int count = min(run, width - first);
+    const float scale = int16_scale<F32>(items, count);
+    round_run<F32>(items, count, scale, pairs + first / 2);
     *scales++ = read<uint32_t>(&scale);
   }
 }
