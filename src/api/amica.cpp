@@ -79,7 +79,7 @@ DeviceOptions device_of(const HearthAmicaOptions& options) {
   const DeviceRequest request = read_devices(options.device, options.precision, options.threads);
   if (request.devices.size() > 1) throw UsageError("AMICA takes one device, not a list");
   DeviceOptions device = request.devices[0];
-  if (options.precision == nullptr && device.name != "vulkan") device.precision = Precision::Full;
+  if (options.precision == nullptr && !lacks_float64(device)) device.precision = Precision::Full;
   return device;
 }
 

@@ -1,7 +1,7 @@
 #include "cli/amica.h"
 
+#include "amica/passes/precision.h"
 #include "amica/passes/split.h"
-#include "amica/passes/vulkan/precision.h"
 #include "amica/results/drop_in.h"
 #include "amica/results/keywords.h"
 #include "amica/results/study.h"
@@ -98,9 +98,9 @@ class Amica final : public Command {
   }
 
   void run() override {
-    const bool is_vulkans_default = precision_.empty() && device_.options().name == "vulkan";
+    const bool is_gpus_default = precision_.empty() && lacks_float64(device_.options());
     device_.precision =
-        precision_ == "float32" || precision_ == "fast" || is_vulkans_default ? "fast" : "full";
+        precision_ == "float32" || precision_ == "fast" || is_gpus_default ? "fast" : "full";
     if (will_lead()) check_options();
     fit_on_ranks(device_.options(), [&](Ranks& ranks) { lead(ranks); });
   }
@@ -141,9 +141,11 @@ class Amica final : public Command {
 
   /// A refusal comes here, before a recording is read or earlier results are moved.
   void check_precision() const {
-    if (device_.options().name != "vulkan") return;
-    if (precision_.empty()) report("Vulkan has no float64, so this fit is in float32");
-    amica::require_float32_for_vulkan(device_.options().precision);
+    const DeviceOptions device = device_.options();
+    amica::require_precision(device);
+    if (!precision_.empty() || !lacks_float64(device)) return;
+    report(fmt::format("{} has no float64, so this fit is in float32",
+                       find_gpu_back_end(device.name)->title));
   }
 
   void refuse_options_of_recordings() const {

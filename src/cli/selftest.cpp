@@ -180,7 +180,7 @@ class Selftest final : public Command {
     std::string line = begin(check.name);
     for (const Subject& subject : subjects_) {
       // Float64 is refused there, rather than computed in some other way.
-      if (options_of(subject).name == "vulkan" && subject.precision == Precision::Full) continue;
+      if (lacks_float64(options_of(subject)) && subject.precision == Precision::Full) continue;
       Progress silent;
       const auto passes = amica::open_passes(check.layout, options_of(subject), 1, silent);
       line +=

@@ -10,7 +10,10 @@
 namespace hearth {
 
 std::vector<std::string> device_names() {
-  return {"auto", "cpu", "cuda", "vulkan", "reference"};
+  std::vector<std::string> names{"auto", "cpu"};
+  for (const GpuBackEnd& gpu : gpu_back_ends) names.emplace_back(gpu.name);
+  names.emplace_back("reference");
+  return names;
 }
 
 std::unique_ptr<Device> open_device(const DeviceOptions& options, Progress& progress) {

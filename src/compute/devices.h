@@ -6,6 +6,7 @@
 
 #include "base/progress.h"
 #include "compute/device.h"
+#include "compute/gpu_back_ends.h"
 
 namespace hearth {
 
@@ -19,7 +20,12 @@ struct DeviceOptions {
 std::vector<std::string> device_names();
 
 inline bool names_gpu(const DeviceOptions& options) {
-  return options.name == "cuda" || options.name == "vulkan";
+  return find_gpu_back_end(options.name) != nullptr;
+}
+
+inline bool lacks_float64(const DeviceOptions& options) {
+  const GpuBackEnd* gpu = find_gpu_back_end(options.name);
+  return gpu != nullptr && !gpu->has_float64;
 }
 
 /// The GPU back ends of this build, in the order in which "auto" tries them. There are none if

@@ -13,7 +13,13 @@ namespace {
 constexpr std::array<std::string_view, 3> module_endings{"", "-train", "-amica"};
 constexpr std::array<std::string_view, 3> function_endings{"", "_training", "_amica"};
 
-std::atomic<bool> has_loaded_cuda = false;
+std::array<std::atomic<bool>, gpu_back_ends.size()> has_loaded_for_inference;
+
+const GpuBackEnd& back_end_named(std::string_view name) {
+  const GpuBackEnd* gpu = find_gpu_back_end(name);
+  if (gpu == nullptr) fail("there is no GPU back end called '{}'", name);
+  return *gpu;
+}
 
 std::optional<std::filesystem::path> find_gpu_module(std::string_view back_end, GpuJob job) {
   return find_module(
@@ -36,30 +42,33 @@ std::string why_on_the_cpu(std::vector<std::string> causes) {
 }  // namespace
 
 void* gpu_module_function(std::string_view back_end, GpuJob job, std::string_view verb) {
+  const GpuBackEnd& gpu = back_end_named(back_end);
   const auto module = find_gpu_module(back_end, job);
   if (!module) {
     fail(
         "this build of Hearth has no {} back end; use --device cpu, or install {} and run "
         "scripts/build in a checkout",
-        back_end,
-        back_end == "cuda" ? "NVIDIA's CUDA toolkit 12 or later" : "glslc and Vulkan's headers");
+        back_end, gpu.needs_to_build);
   }
   const std::string name =
       fmt::format("hearth_{}_{}{}", verb, back_end, function_endings.at(static_cast<size_t>(job)));
   try {
     void* function = load_function(*module, name.c_str());
-    if (back_end == "cuda" && job == GpuJob::Inference) has_loaded_cuda = true;
+    if (job == GpuJob::Inference) has_loaded_for_inference.at(&gpu - gpu_back_ends.data()) = true;
     return function;
   } catch (const Error& error) {
-    if (std::string_view(error.what()).find("libvulkan.") == std::string_view::npos) throw;
-    fail("Vulkan's loader is missing or damaged; install libvulkan1, or vulkan-loader on macOS");
+    const std::string_view cause = error.what();
+    if (gpu.library.empty() || cause.find(gpu.library) == std::string_view::npos) throw;
+    fail("{}", gpu.without_library);
   }
 }
 
 std::vector<std::string> automatic_back_ends() {
   if (environment("HEARTH_ISA")) return {};
-  std::vector<std::string> names{"cuda", "vulkan"};
-  std::erase_if(names, [](auto& name) { return !find_gpu_module(name, GpuJob::Inference); });
+  std::vector<std::string> names;
+  for (const GpuBackEnd& gpu : gpu_back_ends) {
+    if (find_gpu_module(gpu.name, GpuJob::Inference)) names.emplace_back(gpu.name);
+  }
   return names;
 }
 
@@ -70,9 +79,11 @@ int count_gpus(std::string_view back_end, ChosenBy chosen_by) {
 }
 
 void release_gpus() {
-  // A Vulkan driver keeps nothing of a device that has been closed.
-  if (!has_loaded_cuda) return;
-  reinterpret_cast<void (*)()>(gpu_module_function("cuda", GpuJob::Inference, "release"))();
+  for (size_t i = 0; i < gpu_back_ends.size(); ++i) {
+    const GpuBackEnd& gpu = gpu_back_ends[i];
+    if (gpu.keeps_memory && has_loaded_for_inference[i])
+      reinterpret_cast<void (*)()>(gpu_module_function(gpu.name, GpuJob::Inference, "release"))();
+  }
 }
 
 bool try_back_ends(const std::vector<std::string>& back_ends, Progress& progress,
@@ -81,7 +92,9 @@ bool try_back_ends(const std::vector<std::string>& back_ends, Progress& progress
   for (const std::string& back_end : back_ends) {
     try {
       open(back_end);
-      if (!causes.empty()) progress.note(fmt::format("not using CUDA: {}", causes[0]));
+      if (!causes.empty())
+        progress.note(
+            fmt::format("not using {}: {}", back_end_named(back_ends[0]).title, causes[0]));
       return true;
     } catch (const Error& error) {
       causes.emplace_back(error.what());

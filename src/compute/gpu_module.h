@@ -44,7 +44,7 @@ std::unique_ptr<Result> open_on_gpu(GpuJob job, DeviceOptions options, Progress&
   std::unique_ptr<Result> opened;
   try_back_ends(automatic_back_ends(), progress, [&](const std::string& back_end) {
     options.name = back_end;
-    if (back_end == "vulkan") count_gpus(back_end, ChosenBy::Auto);
+    if (find_gpu_back_end(back_end)->may_be_imitated) count_gpus(back_end, ChosenBy::Auto);
     opened = open_in_module<Result>(back_end, job, first_arguments..., options);
   });
   return opened;
