@@ -4,7 +4,7 @@
 #include <cstring>
 
 #include "base/error.h"
-#include "formats/blocks.h"
+#include "formats/block_types.h"
 #include "formats/codec.h"
 #include "formats/grids.h"
 #include "formats/half.h"
@@ -274,36 +274,21 @@ void decode(DType type, std::span<const std::byte> bytes, std::span<float> weigh
   }
   if (weights.empty()) return;
   bytes = bytes.first(size);
-  // clang-format off
   switch (type) {
-    case DType::F32:     std::memcpy(weights.data(), bytes.data(), size); return;
-    case DType::F16:     return widen(bytes, weights, f16_to_float);
-    case DType::BF16:    return widen(bytes, weights, bf16_to_float);
-    case DType::F8_E4M3: return widen(bytes, weights, e4m3_to_float);
-    case DType::Q8_0:    return decode_blocks<BlockQ80>(bytes, weights);
-    case DType::Q4_0:    return decode_blocks<BlockQ40>(bytes, weights);
-    case DType::Q4_1:    return decode_blocks<BlockQ41>(bytes, weights);
-    case DType::Q5_0:    return decode_blocks<BlockQ50>(bytes, weights);
-    case DType::Q5_1:    return decode_blocks<BlockQ51>(bytes, weights);
-    case DType::Q4_K:    return decode_blocks<BlockQ4K>(bytes, weights);
-    case DType::Q5_K:    return decode_blocks<BlockQ5K>(bytes, weights);
-    case DType::Q6_K:    return decode_blocks<BlockQ6K>(bytes, weights);
-    case DType::Q2_K:    return decode_blocks<BlockQ2K>(bytes, weights);
-    case DType::Q3_K:    return decode_blocks<BlockQ3K>(bytes, weights);
-    case DType::IQ4_NL:  return decode_blocks<BlockIq4Nl>(bytes, weights);
-    case DType::IQ4_XS:  return decode_blocks<BlockIq4Xs>(bytes, weights);
-    case DType::MXFP4:   return decode_blocks<BlockMxfp4>(bytes, weights);
-    case DType::NVFP4:   return decode_blocks<BlockNvfp4>(bytes, weights);
-    case DType::Q2_0:    return decode_blocks<BlockQ20>(bytes, weights);
-    case DType::IQ1_S:   return decode_blocks<BlockIq1S>(bytes, weights);
-    case DType::IQ1_M:   return decode_blocks<BlockIq1M>(bytes, weights);
-    case DType::IQ2_XXS: return decode_blocks<BlockIq2Xxs>(bytes, weights);
-    case DType::IQ2_XS:  return decode_blocks<BlockIq2Xs>(bytes, weights);
-    case DType::IQ2_S:   return decode_blocks<BlockIq2S>(bytes, weights);
-    case DType::IQ3_XXS: return decode_blocks<BlockIq3Xxs>(bytes, weights);
-    case DType::IQ3_S:   return decode_blocks<BlockIq3S>(bytes, weights);
+    case DType::F32:
+      std::memcpy(weights.data(), bytes.data(), size);
+      return;
+    case DType::F16:
+      return widen(bytes, weights, f16_to_float);
+    case DType::BF16:
+      return widen(bytes, weights, bf16_to_float);
+    case DType::F8_E4M3:
+      return widen(bytes, weights, e4m3_to_float);
+    default:
+      with_block_type(type, [&]<class Block>(const BlockType<Block>&) {
+        decode_blocks<Block>(bytes, weights);
+      });
   }
-  // clang-format on
 }
 
 }  // namespace hearth

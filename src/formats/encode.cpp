@@ -3,7 +3,7 @@
 #include <cstring>
 
 #include "base/error.h"
-#include "formats/blocks.h"
+#include "formats/block_types.h"
 #include "formats/codec.h"
 #include "formats/half.h"
 #include "formats/quantize.h"
@@ -95,6 +95,11 @@ void encode_block(std::span<const float, 256> weights, BlockQ6K& block) {
 }
 
 template <class Block>
+concept Encodable = requires(std::span<const float, Block::weights> weights, Block block) {
+  encode_block(weights, block);
+};
+
+template <class Block>
 void encode_blocks(std::span<const float> weights, std::span<std::byte> bytes) {
   if (!std::ranges::all_of(weights, [](float weight) { return std::isfinite(weight); })) {
     fail("cannot quantize weights that are infinite or NaN; download the model again");
@@ -130,22 +135,21 @@ void encode(DType type, std::span<const float> weights, std::span<std::byte> byt
     fail("{} weights do not fit {} bytes of {}", weights.size(), bytes.size(), info(type).name);
   }
   if (weights.empty()) return;
-  // clang-format off
-  switch (type) {
-    case DType::F32:  std::memcpy(bytes.data(), weights.data(), size); return;
-    case DType::F16:  return narrow(weights, bytes, checked_f16);
-    case DType::BF16: return narrow(weights, bytes, float_to_bf16);
-    case DType::Q8_0: return encode_blocks<BlockQ80>(weights, bytes);
-    case DType::Q4_0: return encode_blocks<BlockQ40>(weights, bytes);
-    case DType::Q4_1: return encode_blocks<BlockQ41>(weights, bytes);
-    case DType::Q5_0: return encode_blocks<BlockQ50>(weights, bytes);
-    case DType::Q5_1: return encode_blocks<BlockQ51>(weights, bytes);
-    case DType::Q4_K: return encode_blocks<BlockQ4K>(weights, bytes);
-    case DType::Q5_K: return encode_blocks<BlockQ5K>(weights, bytes);
-    case DType::Q6_K: return encode_blocks<BlockQ6K>(weights, bytes);
-    default: fail("Hearth reads {} but cannot write it; choose another type", info(type).name);
+  if (type == DType::F16) return narrow(weights, bytes, checked_f16);
+  if (type == DType::BF16) return narrow(weights, bytes, float_to_bf16);
+  if (type == DType::F32) {
+    std::memcpy(bytes.data(), weights.data(), size);
+    return;
   }
-  // clang-format on
+  bool is_written = false;
+  with_block_type(type, [&]<class Block>(const BlockType<Block>&) {
+    if constexpr (Encodable<Block>) {
+      encode_blocks<Block>(weights, bytes);
+      is_written = true;
+    }
+  });
+  if (!is_written)
+    fail("Hearth reads {} but cannot write it; choose another type", info(type).name);
 }
 
 }  // namespace hearth
