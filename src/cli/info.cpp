@@ -7,9 +7,9 @@
 #include "cli/json_output.h"
 #include "cli/locate.h"
 #include "engine/sampling.h"
+#include "hub/optional_parts.h"
 #include "models/architecture.h"
 #include "models/draft_file.h"
-#include "models/family.h"
 #include "models/pooling.h"
 #include "models/vision/source.h"
 #include "models/vision/tower.h"
@@ -115,7 +115,7 @@ void describe_shape(const Manifest& manifest, Description& description) {
 
 /// Its own, or else the one that would be found beside it.
 void describe_draft_head(const Checkpoint& checkpoint, Description& description) {
-  if (!may_have_draft_head(checkpoint.architecture)) return;
+  if (!hub::may_have_draft_head(checkpoint.architecture)) return;
   const auto file = has_draft_head(checkpoint) ? std::nullopt : find_draft_file(checkpoint);
   uint64_t bytes = 0;
   std::string shown = "none";

@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "formats/gguf.h"
 #include "hub/name.h"
+#include "hub/optional_parts.h"
 
 namespace hearth::hub {
 namespace {
@@ -52,9 +53,7 @@ bool lacks_draft_head(const fs::path& model) {
     const auto is_of_head = [](const auto& tensor) {
       return tensor.first.find(".nextn.") != std::string::npos;
     };
-    return (architecture == "qwen35" || architecture == "qwen35moe" ||
-            architecture == "qwen4exp") &&
-           std::ranges::none_of(file.tensors, is_of_head);
+    return may_have_draft_head(architecture) && std::ranges::none_of(file.tensors, is_of_head);
   } catch (const Error&) {
     return false;  // whoever loads it says why
   }

@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "base/strings.h"
 #include "formats/gguf.h"
+#include "hub/optional_parts.h"
 #include "hub/stores.h"
 
 namespace hearth::hub {
@@ -38,10 +39,9 @@ std::vector<std::string> likely_vision_towers(const std::string& model) {
 }
 
 bool lacks_vision_tower(const fs::path& model) {
-  constexpr std::array seeing{"qwen35", "qwen35moe", "qwen4exp"};
   try {
     const std::string architecture = read_gguf(model).metadata.string("general.architecture");
-    return std::ranges::count(seeing, architecture) > 0 && vision_towers_beside(model).empty();
+    return may_have_vision_tower(architecture) && vision_towers_beside(model).empty();
   } catch (const Error&) {
     return false;  // whoever loads it says why
   }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 
 #include "base/error.h"
 #include "base/strings.h"
@@ -96,17 +97,31 @@ void refuse_foreign_quantization(const Metadata& config, const TensorTable& tens
       config.origin(), printable(method));
 }
 
+Checkpoint open_gguf_checkpoint(const fs::path& path) try {
+  Gguf file = read_gguf(path);
+  std::string architecture = file.metadata.string("general.architecture");
+  const Family* family = find_family(architecture);
+  Checkpoint checkpoint{path, false, std::move(architecture), std::move(file.metadata),
+                        std::move(file.tensors)};
+  if (family != nullptr && family->update_gguf != nullptr) family->update_gguf(checkpoint);
+  return checkpoint;
+} catch (const MissingLastPart& missing) {
+  const Family* family = find_family(missing.architecture);
+  if (family == nullptr || family->cure_for_last_part.empty()) throw;
+  fail("{}, and {}", missing.what(), family->cure_for_last_part);
+}
+
+template <class Integer>
+std::vector<int64_t> integers_in(std::span<const std::byte> bytes) {
+  std::vector<Integer> items(bytes.size() / sizeof(Integer));
+  std::memcpy(items.data(), bytes.data(), bytes.size());
+  return {items.begin(), items.end()};
+}
+
 }  // namespace
 
 Checkpoint Checkpoint::open(const fs::path& path) {
-  if (!fs::is_directory(path)) {
-    Gguf file = read_gguf(path);
-    std::string architecture = file.metadata.string("general.architecture");
-    Checkpoint checkpoint{path, false, std::move(architecture), std::move(file.metadata),
-                          std::move(file.tensors)};
-    update_gguf_layout(checkpoint);
-    return checkpoint;
-  }
+  if (!fs::is_directory(path)) return open_gguf_checkpoint(path);
   if (!fs::exists(path / "config.json")) {
     fail("{} has no config.json; give a GGUF file or a whole Hugging Face folder", path.string());
   }
@@ -137,6 +152,21 @@ Vocabulary Checkpoint::vocabulary() const {
   Vocabulary result = vocabulary_from_folder(path);
   apply_sentence_settings(*this, result);
   return result;
+}
+
+bool Checkpoint::move_into_settings(std::string_view tensor, std::string_view setting,
+                                    Metadata::Type type, int64_t most_items) {
+  const auto found = tensors.find(tensor);
+  if (found == tensors.end()) return false;
+  const StoredTensor& list = found->second;
+  const bool is_wide = list.type_name == "I64";
+  const int64_t count = list.shape.count();
+  if ((!is_wide && list.type_name != "I32") || count < 1 || count > most_items) return false;
+  const std::span<const std::byte> bytes = list.data.bytes();
+  metadata.set(key(setting),
+               {type, true, is_wide ? integers_in<int64_t>(bytes) : integers_in<int32_t>(bytes)});
+  tensors.erase(found);
+  return true;
 }
 
 bool Checkpoint::has_tensors_under(std::string_view prefix) const {

@@ -30,6 +30,10 @@ struct Checkpoint {
   /// Whether any tensor's name starts with this.
   bool has_tensors_under(std::string_view prefix) const;
 
+  /// Makes a setting of a tensor that is a list of integers. False if there is no such tensor.
+  bool move_into_settings(std::string_view tensor, std::string_view setting, Metadata::Type type,
+                          int64_t most_items);
+
   /// The GGUF key of one of the architecture's settings: "block_count" gives "llama.block_count".
   std::string key(std::string_view setting) const {
     return architecture + "." + std::string(setting);

@@ -89,7 +89,11 @@ std::unique_ptr<Architecture> build_deepseek41(ManifestBuilder& builder) {
 }  // namespace
 
 Family deepseek41_family() {
-  return {.name = "deepseek41", .build = build_deepseek41, .update_gguf = update_deepseek41_layout};
+  return {.name = "deepseek41",
+          .build = build_deepseek41,
+          .update_gguf = update_deepseek41_layout,
+          .unread_model_type = "deepseek_v41",
+          .cure_for_last_part = "if the last is published as its Engram file, give that this name"};
 }
 
 }  // namespace hearth

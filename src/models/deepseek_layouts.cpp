@@ -1,7 +1,7 @@
 #include "models/deepseek_layouts.h"
 
 #include <algorithm>
-#include <cstring>
+#include <tuple>
 
 #include "base/error.h"
 #include "base/strings.h"
@@ -45,15 +45,15 @@ constexpr std::pair<std::string_view, std::string_view> renamed_tensors[] = {
     {"indexer_compressor_norm", "indexer.k_norm"},
 };
 
+constexpr std::tuple<std::string_view, std::string_view, Metadata::Type> lists_in_tensors[] = {
+    {"engram_multipliers.weight", "ple.layer_multipliers", Metadata::Type::U64},
+    {"engram_primes.weight", "ple.head_vocab_sizes", Metadata::Type::U64},
+    {"engram_offsets.weight", "ple.head_offsets", Metadata::Type::U64},
+    {"engram_token_map.weight", "engram.token_map", Metadata::Type::I32},
+};
+
 std::string weight_in(int64_t layer, std::string_view name) {
   return fmt::format("blk.{}.{}.weight", layer, name);
-}
-
-template <class Integer>
-std::vector<int64_t> integers_in(std::span<const std::byte> bytes) {
-  std::vector<Integer> items(bytes.size() / sizeof(Integer));
-  std::memcpy(items.data(), bytes.data(), bytes.size());
-  return {items.begin(), items.end()};
 }
 
 class LayoutUpdate {
@@ -70,10 +70,7 @@ class LayoutUpdate {
     // The draft model is another file, so a count of its layers would take away this one's last.
     if (layers_with("nextn.eh_proj").empty())
       metadata_.erase(checkpoint_.key("nextn_predict_layers"));
-    move_into_settings("engram_multipliers.weight", "ple.layer_multipliers", Metadata::Type::U64);
-    move_into_settings("engram_primes.weight", "ple.head_vocab_sizes", Metadata::Type::U64);
-    move_into_settings("engram_offsets.weight", "ple.head_offsets", Metadata::Type::U64);
-    move_into_settings("engram_token_map.weight", "engram.token_map", Metadata::Type::I32);
+    move_lists_into_settings();
     add_engram_file();
     for (int layer = 0; layer < layers_; ++layer) {
       for (const auto& [earlier, today] : renamed_tensors)
@@ -111,17 +108,12 @@ class LayoutUpdate {
       tensors_.erase(found);
   }
 
-  void move_into_settings(const std::string& name, std::string_view setting, Metadata::Type type) {
-    const auto found = tensors_.find(name);
-    if (found == tensors_.end()) return;
-    const StoredTensor& tensor = found->second;
-    const bool is_wide = tensor.type_name == "I64";
-    if ((!is_wide && tensor.type_name != "I32") || tensor.shape.count() < 1 ||
-        tensor.shape.count() > Vocabulary::max_size)
-      settings_.refuse(fmt::format("the tensor {} is no list of integers", name));
-    const std::span<const std::byte> bytes = tensor.data.bytes();
-    set_list(setting, is_wide ? integers_in<int64_t>(bytes) : integers_in<int32_t>(bytes), type);
-    tensors_.erase(found);
+  void move_lists_into_settings() {
+    for (const auto& [tensor, setting, type] : lists_in_tensors) {
+      if (tensors_.contains(tensor) &&
+          !checkpoint_.move_into_settings(tensor, setting, type, Vocabulary::max_size))
+        settings_.refuse(fmt::format("the tensor {} is no list of integers", tensor));
+    }
   }
 
   /// Several quantizations may share one file of tables, which lies beside them.
@@ -240,8 +232,7 @@ void update_deepseek41_layout(Checkpoint& checkpoint) {
       metadata.contains(checkpoint.key("hidden_size"))) {
     fail(
         "{} is the ds4 engine's own form of deepseek41, which Hearth does not read; use a GGUF "
-        "made "
-        "for llama.cpp, such as ggml-org's or Unsloth's on huggingface.co",
+        "made for llama.cpp, such as ggml-org's or Unsloth's on huggingface.co",
         checkpoint.path.string());
   }
   LayoutUpdate(checkpoint).run();

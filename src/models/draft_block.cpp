@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "models/family.h"
+#include "hub/optional_parts.h"
 #include "models/manifest.h"
 
 namespace hearth {
@@ -39,7 +39,7 @@ int layers_of(const Checkpoint& checkpoint) {
 }
 
 bool has_draft_head(const Checkpoint& checkpoint) {
-  if (!may_have_draft_head(checkpoint.architecture)) return false;
+  if (!hub::may_have_draft_head(checkpoint.architecture)) return false;
   if (checkpoint.is_folder) {
     return !checkpoint.draft_tensors.empty() ||
            checkpoint.metadata.contains(checkpoint.key(draft_count_setting));

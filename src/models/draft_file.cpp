@@ -7,8 +7,8 @@
 #include "base/strings.h"
 #include "formats/gguf.h"
 #include "hub/draft_heads.h"
+#include "hub/optional_parts.h"
 #include "models/draft_block.h"
-#include "models/family.h"
 
 namespace hearth {
 namespace {
@@ -107,7 +107,7 @@ class HeadFit {
 };
 
 TensorTable read_fitting_head(const Checkpoint& model, const fs::path& file) {
-  if (!may_have_draft_head(model.architecture)) {
+  if (!hub::may_have_draft_head(model.architecture)) {
     fail("{} has the architecture '{}', for which Hearth runs no draft head; do without {}",
          model.path.string(), printable(model.architecture), file.string());
   }
@@ -130,7 +130,7 @@ Checkpoint with_draft_head(Checkpoint model, const fs::path& file) {
 }
 
 std::optional<fs::path> find_draft_file(const Checkpoint& model) {
-  if (!may_have_draft_head(model.architecture)) return std::nullopt;
+  if (!hub::may_have_draft_head(model.architecture)) return std::nullopt;
   for (const fs::path& file : hub::draft_heads_beside(model.path)) {
     try {
       read_fitting_head(model, file);

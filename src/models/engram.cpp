@@ -42,7 +42,7 @@ Engram::Engram(ManifestBuilder& builder, const NormLayer& plain_norm)
   const Manifest& manifest = builder.manifest;
   const int all = manifest.residual_width();
   keys_and_value_ = builder.matrix("engram_kv.weight", columns_.count, all + manifest.width);
-  key_norm_ = {builder, builder.rows_of_streams("engram_gate.weight")};
+  key_norm_ = {builder, builder.vector_of_streams("engram_gate.weight", /*gguf_has_rows=*/true)};
   work_ = builder.scratch("wide", int64_t{2} * all + manifest.width);
 }
 

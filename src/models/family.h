@@ -21,8 +21,11 @@ struct Family {
   void (*translate)(const HfConfig& config) = nullptr;
   std::unique_ptr<Architecture> (*build)(ManifestBuilder& builder);
   bool causal = true;
-  bool drafts = false;                                    // `build` can take in a draft head
   void (*update_gguf)(Checkpoint& checkpoint) = nullptr;  // from an earlier layout
+  /// How the `model_type` of its folders starts, if only its GGUFs are read.
+  std::string_view unread_model_type;
+  /// What else to try when the last part of a split GGUF is missing.
+  std::string_view cure_for_last_part;
 };
 
 // Each is defined in its architecture's file.
@@ -45,10 +48,7 @@ Family autoresearch_family();
 const Family& family_of(const Checkpoint& checkpoint);
 const Family& family_of_config(const Metadata& config);
 
-/// Does nothing for an unknown architecture, whose file can still be described.
-void update_gguf_layout(Checkpoint& checkpoint);
-
-/// False for an unknown architecture.
-bool may_have_draft_head(std::string_view architecture);
+/// Null for an unknown architecture, whose file can still be described.
+const Family* find_family(std::string_view architecture);
 
 }  // namespace hearth

@@ -18,11 +18,11 @@ int block_size(const ManifestBuilder& builder) {
   constexpr int published_size = 4;
   const std::string key = builder.checkpoint.key(block_setting);
   const std::vector<int64_t>& sizes = builder.checkpoint.metadata.integers(key);
-  if (std::ranges::count(sizes, 0) == std::ssize(sizes)) return published_size;
+  const auto first_given = std::ranges::find_if(sizes, [](int64_t size) { return size != 0; });
+  if (first_given == sizes.end()) return published_size;
   int64_t size = 0;
-  const auto layers = std::min<int64_t>(builder.manifest.layers, std::ssize(sizes));
   if (sizes.size() == 1 || builder.drafting() ||
-      std::count(sizes.begin(), sizes.begin() + layers, 0) == layers) {
+      first_given - sizes.begin() >= builder.manifest.layers) {
     size = std::ranges::max(sizes);
   } else if (builder.layer < std::ssize(sizes)) {
     size = sizes[builder.layer];

@@ -247,19 +247,13 @@ std::vector<WeightId> ManifestBuilder::matrices(std::string_view name, const Sha
   return ids;
 }
 
-WeightId ManifestBuilder::vector_of_streams(std::string_view name) {
+WeightId ManifestBuilder::vector_of_streams(std::string_view name, bool gguf_has_rows) {
   const Shape flat{manifest.residual_width()}, as_rows{manifest.width, manifest.streams.count};
-  const bool is_flat = find(locate(name).name, to_string(flat)).shape != as_rows;
-  const WeightId id = weight(name, Role::Vector, is_flat ? flat : as_rows);
-  manifest.weights[id.index].shape = manifest.weights[id.index].stored.shape = flat;
-  return id;
-}
-
-WeightId ManifestBuilder::rows_of_streams(std::string_view name) {
-  const WeightId id = weight(name, Role::Vector, {manifest.width, manifest.streams.count});
+  const bool has_rows = gguf_has_rows || find(locate(name).name, to_string(flat)).shape == as_rows;
+  const WeightId id = weight(name, Role::Vector, has_rows ? as_rows : flat);
   WeightEntry& entry = manifest.weights[id.index];
-  entry.gguf_shape = entry.shape;
-  entry.shape = entry.stored.shape = {manifest.residual_width()};
+  entry.shape = entry.stored.shape = flat;
+  if (gguf_has_rows) entry.gguf_shape = as_rows;
   return id;
 }
 

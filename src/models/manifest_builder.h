@@ -58,10 +58,9 @@ class ManifestBuilder : public Settings {
   WeightId vector(std::string_view name, int size) { return weight(name, Role::Vector, {size}); }
   /// Each matrix of a stack, which a file may store as one tall matrix.
   std::vector<WeightId> matrices(std::string_view name, const Shape& stack);
-  /// A vector with a part for each residual stream, which a file may store as rows.
-  WeightId vector_of_streams(std::string_view name);
-  /// The same, where every file has it as rows.
-  WeightId rows_of_streams(std::string_view name);
+  /// A vector with a part for each residual stream, which a file may store as rows. If every
+  /// `gguf_has_rows`, so has a conversion.
+  WeightId vector_of_streams(std::string_view name, bool gguf_has_rows = false);
   /// A vector that either all layers have or none.
   WeightId optional_vector(std::string_view name, int size);
   /// The token embedding, whose rows give the size of the vocabulary.

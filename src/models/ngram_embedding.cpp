@@ -1,7 +1,6 @@
 #include "models/ngram_embedding.h"
 
 #include <algorithm>
-#include <cstring>
 
 #include "base/error.h"
 #include "models/hf_config.h"
@@ -27,22 +26,16 @@ ConvolutionShape convolution_of(const ManifestBuilder& builder) {
           builder.size("ple.conv_kernel", ConvolutionShape::max_history / dilation + 1), dilation};
 }
 
-void move_into_settings(const HfConfig& config, std::string_view tensor, std::string_view setting) {
-  TensorTable& tensors = config.checkpoint.tensors;
+void translate_list(Checkpoint& folder, std::string_view tensor, std::string_view setting) {
   const std::string ending = fmt::format(".ple.ple_embedding.{}", tensor);
   const auto found = std::ranges::find_if(
-      tensors, [&](const auto& entry) { return entry.first.ends_with(ending); });
+      folder.tensors, [&](const auto& entry) { return entry.first.ends_with(ending); });
   constexpr int64_t most = int64_t{NgramHash::max_length} * NgramHash::max_heads;
-  if (found == tensors.end() || found->second.type_name != "I64" ||
-      found->second.shape.count() < 1 || found->second.shape.count() > most) {
-    fail("{} lacks the n-grams' {}, a short list of I64; download it again",
-         config.checkpoint.path.string(), tensor);
+  if (found == folder.tensors.end() ||
+      !folder.move_into_settings(found->first, setting, Metadata::Type::U64, most)) {
+    fail("{} lacks the n-grams' {}, a short list of I64; download it again", folder.path.string(),
+         tensor);
   }
-  const std::span<const std::byte> bytes = found->second.data.bytes();
-  std::vector<int64_t> items(bytes.size() / sizeof(int64_t));
-  std::memcpy(items.data(), bytes.data(), bytes.size());
-  config.set_array(setting, std::move(items), Metadata::Type::U64);
-  tensors.erase(found);
 }
 
 }  // namespace
@@ -105,9 +98,9 @@ void translate_ngram_embedding(const HfConfig& config) {
   if (ends.empty()) config.refuse("n-grams without an eos_token_id");
   config.set_size("ple.eos_token_id", ends[0]);
   config.copy_size("ple.image_token_id", "image_token_id", 248056);
-  move_into_settings(config, "layer_multipliers", "ple.layer_multipliers");
-  move_into_settings(config, "ngram_heads_offsets", "ple.head_offsets");
-  move_into_settings(config, "ngram_heads_vocab_sizes", "ple.head_vocab_sizes");
+  translate_list(config.checkpoint, "layer_multipliers", "ple.layer_multipliers");
+  translate_list(config.checkpoint, "ngram_heads_offsets", "ple.head_offsets");
+  translate_list(config.checkpoint, "ngram_heads_vocab_sizes", "ple.head_vocab_sizes");
 }
 
 }  // namespace hearth

@@ -113,8 +113,7 @@ Family qwen35_family() {
           .hf_model_types = {"qwen3_5", "qwen3_5_text"},
           .hf_names = hybrid_hf_names(),
           .translate = translate_dense_hybrid,
-          .build = [](ManifestBuilder& builder) { return build_qwen35(builder, false); },
-          .drafts = true};
+          .build = [](ManifestBuilder& builder) { return build_qwen35(builder, false); }};
 }
 
 Family qwen35_moe_family() {
@@ -122,8 +121,7 @@ Family qwen35_moe_family() {
           .hf_model_types = {"qwen3_5_moe", "qwen3_5_moe_text"},
           .hf_names = hybrid_hf_names(),
           .translate = translate_hybrid_mixture,
-          .build = [](ManifestBuilder& builder) { return build_qwen35(builder, true); },
-          .drafts = true};
+          .build = [](ManifestBuilder& builder) { return build_qwen35(builder, true); }};
 }
 
 }  // namespace hearth

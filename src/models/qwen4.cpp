@@ -212,8 +212,7 @@ Family qwen4_family() {
           .hf_model_types = {"qwen4_exp", "qwen4_exp_text"},
           .hf_names = qwen4_hf_names(),
           .translate = translate_qwen4,
-          .build = build_qwen4,
-          .drafts = true};
+          .build = build_qwen4};
 }
 
 }  // namespace hearth

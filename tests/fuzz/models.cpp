@@ -2,9 +2,9 @@
 
 #include "base/file.h"
 #include "fuzz/inputs.h"
+#include "hub/optional_parts.h"
 #include "models/architecture.h"
 #include "models/draft_file.h"
-#include "models/family.h"
 #include "models/vision/source.h"
 #include "models/vision/tower.h"
 #include "support/helpers.h"
@@ -17,7 +17,7 @@ void read_model(const fs::path& path) {
   attempt([&] {
     if (auto tower = find_tower(checkpoint)) const VisionTower checked(std::move(*tower));
   });
-  if (may_have_draft_head(checkpoint.architecture))
+  if (hub::may_have_draft_head(checkpoint.architecture))
     attempt([&] { const Model headless(checkpoint); });
   if (const auto head = find_draft_file(checkpoint))
     checkpoint = with_draft_head(std::move(checkpoint), *head);

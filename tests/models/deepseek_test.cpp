@@ -245,6 +245,13 @@ TEST_F(DeepSeek, KeepsAllItsLayersThoughAKeyCountsThoseOfItsDraftModel) {
   EXPECT_EQ(Model(updated(counted)).manifest.layers, 8);
 }
 
+TEST_F(DeepSeek, SaysThatAMissingLastPartMayBeItsEngramFile) {
+  const std::vector<fs::path> parts = split_gguf(file, 3);
+  fs::remove(parts[2]);
+  EXPECT_ERROR(Checkpoint::open(parts[0]),
+               "into one folder, and if the last is published as its Engram");
+}
+
 TEST_F(DeepSeek, RefusesOtherFormsByName) {
   Checkpoint other = gguf();
   other.metadata.set_string(other.key("engram.encoding"), "e4m3_e8m0_32_row264");

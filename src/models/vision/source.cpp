@@ -9,6 +9,7 @@
 #include "base/strings.h"
 #include "formats/gguf.h"
 #include "formats/safetensors.h"
+#include "hub/optional_parts.h"
 #include "hub/vision_towers.h"
 #include "models/hf_config.h"
 
@@ -190,8 +191,7 @@ std::optional<Checkpoint> read_folders_tower(const Checkpoint& model) {
 }  // namespace
 
 bool may_see(const Checkpoint& model) {
-  constexpr std::array architectures{"qwen35", "qwen35moe", "qwen4exp"};
-  return std::ranges::count(architectures, model.architecture) > 0;
+  return hub::may_have_vision_tower(model.architecture);
 }
 
 Checkpoint open_tower(const Checkpoint& model, const fs::path& file) {
