@@ -189,6 +189,7 @@ AtomicFile::AtomicFile(fs::path target) : target_(std::move(target)) {
   if (fs::exists(target_, ignored) && !fs::is_regular_file(target_, ignored)) {
     fail("cannot write {}: it is not a regular file; choose another name", target_.string());
   }
+  remove_abandoned_drafts(target_);
   DraftFile draft = start_draft(target_);
   temporary_ = std::move(draft.path);
   descriptor_ = draft.descriptor;

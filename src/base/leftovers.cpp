@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cerrno>
@@ -29,16 +30,14 @@ std::vector<fs::path> entries_starting_with(const fs::path& folder, std::string_
   return found;
 }
 
-/// Whether it is "PROCESS-SERIAL.incomplete". Other programs have files with that ending too.
-bool is_end_of_draft_name(std::string_view rest) {
-  if (!rest.ends_with(draft_ending)) return false;
-  rest.remove_suffix(draft_ending.size());
+/// Whether it is "PROCESS-SERIAL".
+bool is_mark_of_draft(std::string_view mark) {
   const auto is_number = [](std::string_view text) {
     return !text.empty() && text.find_first_not_of("0123456789") == std::string_view::npos;
   };
-  const size_t dash = rest.find('-');
-  return dash != std::string_view::npos && is_number(rest.substr(0, dash)) &&
-         is_number(rest.substr(dash + 1));
+  const size_t dash = mark.find('-');
+  return dash != std::string_view::npos && is_number(mark.substr(0, dash)) &&
+         is_number(mark.substr(dash + 1));
 }
 
 /// Six digits, with which the number of a process begins.
@@ -61,16 +60,6 @@ void remove_unless_held(const fs::path& path, int open_flags) {
   ::close(descriptor);
 }
 
-void remove_abandoned_drafts(const fs::path& target) {
-  const std::string start = target.filename().string() + ".";
-  for (const fs::path& path : entries_starting_with(target.parent_path(), start)) {
-    const std::string rest = path.filename().string().substr(start.size());
-    if (!is_end_of_draft_name(rest)) continue;
-    if (rest.starts_with(machine_digits()) || is_older_than(path, std::chrono::days(1)))
-      remove_unless_held(path, O_WRONLY);
-  }
-}
-
 /// False if another writer found the new file still unlocked, and took it for abandoned. A disk
 /// without locks is no failure: nothing is removed there.
 bool claim_draft(int descriptor) {
@@ -81,19 +70,45 @@ bool claim_draft(int descriptor) {
 
 }  // namespace
 
-DraftFile start_draft(const fs::path& target) {
-  remove_abandoned_drafts(target);
+std::string_view target_of_draft(std::string_view name) {
+  if (!name.ends_with(draft_ending)) return {};
+  name.remove_suffix(draft_ending.size());
+  const size_t dot = name.rfind('.');
+  if (dot == std::string_view::npos || !is_mark_of_draft(name.substr(dot + 1))) return {};
+  return name.substr(0, dot);
+}
+
+DraftFile start_draft(const fs::path& target, fs::perms permissions) {
   static std::atomic<int> serial = 0;
   for (int attempt = 0; attempt < 100; ++attempt) {
     const fs::path path = fmt::format("{}.{}{}-{}{}", target.string(), machine_digits(), ::getpid(),
                                       serial++, draft_ending);
-    const int descriptor = ::open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    const int descriptor = ::open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+                                  static_cast<mode_t>(permissions));
     if (descriptor < 0 && errno == EEXIST) continue;  // processes in two containers can have one id
     if (descriptor < 0) fail_on_file("write", target, errno);
     if (claim_draft(descriptor)) return {path, descriptor};
     ::close(descriptor);
   }
   fail_on_file("write", target, EBUSY);
+}
+
+void remove_abandoned_drafts(const fs::path& target) {
+  const std::string own = target.filename(), of_this_machine = own + "." + machine_digits();
+  for (const fs::path& path : entries_starting_with(target.parent_path(), own)) {
+    const std::string name = path.filename();
+    if (target_of_draft(name) != own) continue;
+    if (name.starts_with(of_this_machine) || is_older_than(path, std::chrono::days(1)))
+      remove_unless_held(path, O_WRONLY);
+  }
+}
+
+void remove_drafts(const fs::path& folder, std::span<const std::string_view> targets) {
+  for (const fs::path& path : entries_starting_with(folder, "")) {
+    std::error_code ignored;
+    if (std::ranges::count(targets, target_of_draft(path.filename().native())) > 0)
+      fs::remove(path, ignored);
+  }
 }
 
 void remove_temporary_folders(const fs::path& parent, std::chrono::seconds age) {

@@ -2,10 +2,11 @@
 
 #include <chrono>
 #include <filesystem>
+#include <span>
 #include <string_view>
 
-// What an AtomicFile and a TemporaryFolder leave when their process is killed, and how a later one
-// clears it away.
+// What the writer of a file and a TemporaryFolder leave when their process is killed, and how a
+// later one clears it away.
 
 namespace hearth {
 
@@ -15,9 +16,19 @@ struct DraftFile {
   int descriptor;
 };
 
-/// Also removes the target's earlier drafts that no process holds. Some network disks keep each
-/// machine's locks apart, so another machine's must also be a day old.
-DraftFile start_draft(const std::filesystem::path& target);
+/// Its name is TARGET.PROCESS-SERIAL.incomplete.
+DraftFile start_draft(const std::filesystem::path& target,
+                      std::filesystem::perms permissions = std::filesystem::perms{0666});
+
+/// Empty unless the name is a draft's. Other programs have files with that ending too.
+std::string_view target_of_draft(std::string_view name);
+
+/// The target's drafts that no process holds. Some network disks keep each machine's locks apart,
+/// so another machine's must also be a day old.
+void remove_abandoned_drafts(const std::filesystem::path& target);
+
+/// All drafts of the files of these names, for a caller that has the folder to itself.
+void remove_drafts(const std::filesystem::path& folder, std::span<const std::string_view> targets);
 
 /// Six random characters follow it.
 inline constexpr std::string_view temporary_folder_prefix = ".hearth-incomplete-";

@@ -6,10 +6,11 @@
 
 #include <cerrno>
 #include <memory>
-#include <random>
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/leftovers.h"
+#include "base/make_folder.h"
 
 namespace hearth {
 namespace {
@@ -31,28 +32,36 @@ PrivateStream open_privately(const fs::path& path, int flags, const char* mode) 
 }  // namespace
 
 bool make_private_folder(const fs::path& folder) {
-  std::error_code error;
-  fs::create_directories(folder, error);
-  if (error) fail_on_file("make the folder", folder, error.value());
+  make_folder(folder);
   if (::access(folder.c_str(), R_OK | W_OK | X_OK) != 0) fail_on_file("write in", folder, errno);
+  std::error_code error;
   if (fs::is_empty(folder, error)) fs::permissions(folder, fs::perms::owner_all, error);
   const fs::perms others = fs::perms::group_all | fs::perms::others_all;
   return (fs::status(folder, error).permissions() & others) == fs::perms::none;
 }
 
+void write_private_file(const fs::path& path, const std::function<bool(const fs::path&)>& fill) {
+  struct Held : DraftFile {
+    ~Held() {
+      ::unlink(path.c_str());  // unless it has been renamed
+      ::close(descriptor);
+    }
+  };
+  const Held draft{start_draft(path, fs::perms::owner_read | fs::perms::owner_write)};
+  if (!fill(draft.path) || ::rename(draft.path.c_str(), path.c_str()) != 0)
+    fail_on_file("write", path, errno);
+}
+
 void write_private_file(const fs::path& path,
                         std::initializer_list<std::span<const std::byte>> parts) {
-  // Processes in different containers can have one id.
-  const fs::path temporary = fmt::format("{}.{}.incomplete", path.string(), std::random_device()());
-  PrivateStream stream = open_privately(temporary, O_WRONLY | O_CREAT | O_EXCL, "w");
-  bool written = true;
-  for (const std::span<const std::byte> part : parts)
-    written = written && ::fwrite(part.data(), 1, part.size(), stream.get()) == part.size();
-  if (written && ::fclose(stream.release()) == 0 && ::rename(temporary.c_str(), path.c_str()) == 0)
-    return;
-  const int cause = errno;
-  ::unlink(temporary.c_str());
-  fail_on_file("write", path, cause);
+  write_private_file(path, [&](const fs::path& draft) {
+    PrivateStream stream = open_privately(draft, O_WRONLY, "w");
+    for (const std::span<const std::byte> part : parts) {
+      if (::fwrite(part.data(), 1, part.size(), stream.get()) != part.size())
+        fail_on_file("write", path, errno);
+    }
+    return ::fclose(stream.release()) == 0;
+  });
 }
 
 void read_private_file(const fs::path& path, std::initializer_list<std::span<std::byte>> parts) {

@@ -5,12 +5,14 @@
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
-#include <random>
+#include <memory>
 
 #include <histedit.h>
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/leftovers.h"
+#include "base/private_file.h"
 #include "base/system.h"
 #include "base/terminal.h"
 
@@ -32,18 +34,19 @@ History* load_history() {
   return list;
 }
 
-// The file is read again, since another chat may have added to it. A chat goes on if this fails.
-void append_to_saved_history(const std::string& message) {
+// The file is read again, since another chat may have added to it.
+void append_to_saved_history(const std::string& message) try {
   const fs::path path = history_path();
-  const fs::path beside = fmt::format("{}.{:x}.incomplete", path.string(), std::random_device()());
   std::error_code ignored;
   fs::create_directories(path.parent_path(), ignored);
-  History* saved = load_history();
+  remove_abandoned_drafts(path);
+  const std::unique_ptr<History, void (*)(History*)> saved(load_history(), history_end);
   HistEvent event;
-  history(saved, &event, H_ENTER, message.c_str());
-  if (history(saved, &event, H_SAVE, beside.c_str()) >= 0) fs::rename(beside, path, ignored);
-  fs::remove(beside, ignored);
-  history_end(saved);
+  history(saved.get(), &event, H_ENTER, message.c_str());
+  write_private_file(path, [&](const fs::path& draft) {
+    return history(saved.get(), &event, H_SAVE, draft.c_str()) >= 0;
+  });
+} catch (const Error&) {  // NOLINT(bugprone-empty-catch): a chat goes on without its history
 }
 
 /// While one exists, the terminal brackets pasted text with escape sequences. libedit restores the

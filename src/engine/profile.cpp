@@ -5,6 +5,7 @@
 
 #include <fmt/ranges.h>
 
+#include "base/leftovers.h"
 #include "base/private_file.h"
 #include "engine/cache/identity.h"
 
@@ -61,6 +62,7 @@ std::span<const float> Profile::rates(int layer) const {
 
 void Profile::save() const {
   make_private_folder(path_.parent_path());
+  remove_abandoned_drafts(path_);
   const ProfileHeader header = profile_header(layers_, experts_);
   write_private_file(path_,
                      {std::as_bytes(std::span(&header, 1)), std::as_bytes(std::span(rates_))});

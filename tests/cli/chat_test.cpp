@@ -224,8 +224,11 @@ TEST_F(Chat, RecallsEarlierMessagesEvenFromAnotherRun) {
   EXPECT_THAT(enter("\x1b[A\x1b[A!\r"), HasSubstr("1:?first é!;"));
   press("/bye\r");
   expect_clean_exit(0);
+  const fs::path killed = home.write(".local/state/hearth/history.123-4.incomplete", "");
+  fs::last_write_time(killed, fs::file_time_type::clock::now() - std::chrono::days(2));
   start();
   EXPECT_THAT(enter("\x1b[A\r"), HasSubstr("1:?first é!;"));
+  EXPECT_FALSE(fs::exists(killed));
   const fs::perms allowed = fs::status(path(".local/state/hearth/history")).permissions();
   EXPECT_EQ(allowed & fs::perms::others_read, fs::perms::none);
 }

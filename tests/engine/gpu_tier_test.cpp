@@ -421,12 +421,15 @@ TEST_P(CachedExperts, AdaptToATextAndStartFromItsProfile) {
   const fs::path saved = *fs::directory_iterator(*tiering.options.profile_folder);
   const std::string sound = read_file(saved, 1 << 20);
   EXPECT_EQ(sound.substr(0, 12), std::string("HRTHPROF\1\0\0\0", 12));
+  const fs::path killed = dir.write(saved.string() + ".123-4.incomplete", "");
+  fs::last_write_time(killed, fs::file_time_type::clock::now() - std::chrono::days(2));
   const std::string header = sound.substr(0, 20);
   for (const std::string& damaged : {header, header + std::string(sound.size() - 20, '\xFF'),
                                      std::string(sound).replace(8, 1, "\2")}) {
     std::ofstream(saved, std::ios::binary) << damaged;
     EXPECT_EQ(first_misses(), cold);
   }
+  EXPECT_FALSE(fs::exists(killed));
   tiering.options.profile_folder = saved;  // in which nothing can be written
   EXPECT_EQ(first_misses(), cold);
 }

@@ -1,27 +1,23 @@
 #include "amica/results/folder.h"
 
-#include <algorithm>
 #include <vector>
 
 #include "base/error.h"
 #include "base/leftovers.h"
+#include "base/make_folder.h"
 
 namespace hearth::amica {
 namespace {
 
 // W is first, because loadmodout15 loads nothing without it.
-constexpr const char* model_file_names[] = {"W",  "A",     "S",   "mean",      "c",  "gm",  "alpha",
-                                            "mu", "sbeta", "rho", "comp_list", "LL", "LLt", "nd"};
-
-void make_folder(const fs::path& path) {
-  std::error_code error;
-  fs::create_directories(path, error);
-  if (error) fail_on_file("make the folder", path, error.value());
-}
+constexpr std::string_view model_file_names[] = {"W",         "A",     "S",   "mean",  "c",
+                                                 "gm",        "alpha", "mu",  "sbeta", "rho",
+                                                 "comp_list", "LL",    "LLt", "nd"};
+constexpr std::string_view other_result_names[] = {"checkpoint", "summary.json", "report.html"};
 
 std::vector<fs::path> model_files_in(const fs::path& folder) {
   std::vector<fs::path> names;
-  for (const char* name : model_file_names) {
+  for (const std::string_view name : model_file_names) {
     if (fs::is_regular_file(folder / name)) names.emplace_back(name);
   }
   return names;
@@ -30,7 +26,7 @@ std::vector<fs::path> model_files_in(const fs::path& folder) {
 /// Relative to the folder.
 std::vector<fs::path> results_in(const fs::path& folder) {
   std::vector<fs::path> names = model_files_in(folder);
-  for (const char* name : {"checkpoint", "summary.json", "report.html"}) {
+  for (const std::string_view name : other_result_names) {
     if (fs::is_regular_file(folder / name)) names.emplace_back(name);
   }
   std::error_code none;
@@ -82,13 +78,8 @@ FolderLock::FolderLock(const fs::path& folder) : lock_(folder / file_name) {
 }
 
 ResultFolder::ResultFolder(fs::path path) : path_(std::move(path)), lock_(path_) {
-  for (const fs::path& file : fs::directory_iterator(path_)) {
-    const std::string owner = file.stem().stem().string();
-    std::error_code ignored;
-    if (file.extension() == ".incomplete" &&
-        (owner == "checkpoint" || std::ranges::count(model_file_names, owner) > 0))
-      fs::remove(file, ignored);  // left by a kill
-  }
+  remove_drafts(path_, model_file_names);
+  remove_drafts(path_, other_result_names);
   remove_temporary_folders(path_);
   remove_temporary_folders(path_ / "history");
   // The first file to move is W. Without it there, nothing has moved, and nothing needs to.

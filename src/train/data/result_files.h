@@ -4,6 +4,8 @@
 #include <array>
 #include <string_view>
 
+#include "base/leftovers.h"
+
 // The names of what runs and series write. Their folder may lie inside the data's, or be the same,
 // and their files must never be read as data.
 
@@ -17,15 +19,10 @@ inline constexpr std::array<std::string_view, 11> run_file_names{
     "sample.txt",     "recipe.toml",    "losses.tsv",     "loss.svg",
     "train.npy",      "validation.npy", "token_bytes.npy"};
 
-/// What a kill leaves of one of those.
-inline bool is_unfinished_run_file(std::string_view name) {
-  return name.ends_with(".incomplete") &&
-         std::ranges::any_of(run_file_names, [&](auto own) { return name.starts_with(own); });
-}
-
+/// Or what a kill has left of one.
 inline bool is_run_file(std::string_view name) {
   return name == run_lock_name || std::ranges::count(run_file_names, name) > 0 ||
-         is_unfinished_run_file(name);
+         std::ranges::count(run_file_names, target_of_draft(name)) > 0;
 }
 
 }  // namespace hearth::train

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "base/make_folder.h"
 #include "base/strings.h"
 #include "train/data/result_files.h"
 #include "train/research/results_table.h"
@@ -70,9 +71,7 @@ SeriesState Series::read(const fs::path& folder) {
 TrialReport Series::start(const SeriesTerms& terms, const Proposal& baseline) {
   refuse_a_seed(baseline);
   Variant variant = derive_variant({}, baseline.recipe, baseline.settings);
-  std::error_code error;
-  fs::create_directories(folder_, error);
-  if (error) fail_on_file("make the folder", folder_, error.value());
+  make_folder(folder_);
   // A baseline that failed leaves the lock's file, which marks the folder as ours.
   if (!fs::is_empty(folder_) && !fs::exists(folder_ / series_lock_name))
     refuse_trial("{} holds other files; start the series in a new folder", folder_.string());
@@ -85,7 +84,8 @@ TrialReport Series::start(const SeriesTerms& terms, const Proposal& baseline) {
   }
 
   state_ = {};
-  state_.data = fs::exists(terms.data, error) ? fs::absolute(terms.data).string() : terms.data;
+  std::error_code ignored;
+  state_.data = fs::exists(terms.data, ignored) ? fs::absolute(terms.data).string() : terms.data;
   state_.flags = terms.flags;
   TrialReport report = begin_trial(baseline);
   const auto run_baseline = [&](const std::vector<std::string>& more_flags) {
@@ -169,9 +169,7 @@ TrialReport Series::begin_trial(const Proposal& proposal) const {
   TrialReport report;
   report.number = state_.trials.size();
   fs::remove_all(trial_folder(report.number));  // left by one that was refused or cancelled
-  std::error_code error;
-  fs::create_directories(trial_folder(report.number), error);
-  if (error) fail_on_file("make the folder", trial_folder(report.number), error.value());
+  make_folder(trial_folder(report.number));
   report.record.commit = runner_.commit();
   report.record.description = proposal.description;
   return report;

@@ -1,6 +1,8 @@
 #include "train/run/run_folder.h"
 
 #include "base/error.h"
+#include "base/leftovers.h"
+#include "base/make_folder.h"
 #include "train/data/result_files.h"
 #include "train/recipes/settings.h"
 #include "train/research/loss_plot.h"
@@ -21,9 +23,7 @@ bool is_recipe_of_a_run(const fs::path& path) {
 
 RunFolder::RunFolder(fs::path path, bool resumes)
     : path_(std::move(path)), lock_(path_ / run_lock_name) {
-  std::error_code error;
-  fs::create_directories(path_, error);
-  if (error) fail_on_file("make the folder", path_, error.value());
+  make_folder(path_);
   if (!lock_.try_lock())
     fail("another run is using {}; wait for it, or choose another --out", path_.string());
 
@@ -32,9 +32,7 @@ RunFolder::RunFolder(fs::path path, bool resumes)
       fs::exists(checkpoint()) ||
       (is_recipe_of_a_run(recipe()) && !fs::exists(gguf()) && !fs::exists(llama2c()));
   if (resumes && holds_run) {
-    for (const fs::path& file : fs::directory_iterator(path_)) {
-      if (is_unfinished_run_file(file.filename().native())) fs::remove(file, error);
-    }
+    remove_drafts(path_, run_file_names);
     return;
   }
   for (const std::string_view name : run_file_names) {

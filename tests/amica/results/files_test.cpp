@@ -75,12 +75,18 @@ TEST(ModelFiles, HaveNoWWhileTheyAreOfTwoModels) {
 
 TEST(ResultFolders, ClearWhatAKillLeftAndHideWeightsThatCannotMove) {
   const test::TempDir dir;
-  for (const char* name : {"W", "failed", ".hearth-incomplete-a1B2c3/W",
-                           "history/.hearth-incomplete-a1B2c3/snapshot/W"})
+  for (const char* name :
+       {"W", "failed", "mu.123-4.incomplete", "report.html.123-5.incomplete", "mu.mine.incomplete",
+        "notes.123-6.incomplete", ".hearth-incomplete-a1B2c3/W",
+        "history/.hearth-incomplete-a1B2c3/snapshot/W"})
     dir.write(name, "old");
   const ResultFolder folder(dir.path());
   EXPECT_FALSE(fs::exists(dir.path() / ".hearth-incomplete-a1B2c3"));
   EXPECT_TRUE(fs::is_empty(dir.path() / "history"));
+  for (const char* name : {"mu.123-4.incomplete", "report.html.123-5.incomplete"})
+    EXPECT_FALSE(fs::exists(dir.path() / name)) << name;
+  for (const char* name : {"mu.mine.incomplete", "notes.123-6.incomplete"})
+    EXPECT_TRUE(fs::exists(dir.path() / name)) << name;
   folder.withdraw_model();
   EXPECT_FALSE(fs::exists(dir.path() / "W"));
   EXPECT_EQ(read_file(dir.path() / "W.failed", 9), "old");
