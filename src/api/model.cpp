@@ -4,8 +4,8 @@
 
 #include "api/boundary.h"
 #include "hub/resolve.h"
-#include "loading/device_list.h"
 #include "loading/language_model.h"
+#include "loading/quantities.h"
 
 namespace hearth::api {
 namespace {

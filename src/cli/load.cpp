@@ -4,6 +4,7 @@
 #include "cli/console.h"
 #include "cli/locate.h"
 #include "loading/device_list.h"
+#include "loading/quantities.h"
 
 namespace hearth::cli {
 

@@ -10,7 +10,7 @@
 #include "cli/network_arguments.h"
 #include "cli/served_models.h"
 #include "cli/server_answer.h"
-#include "loading/device_list.h"
+#include "loading/quantities.h"
 #include "server/http/http_server.h"
 
 namespace hearth::cli {

@@ -1,5 +1,6 @@
+#include "text/vocabulary_gguf.h"
+
 #include <algorithm>
-#include <array>
 
 #include "base/error.h"
 #include "base/strings.h"
@@ -7,46 +8,9 @@
 #include "text/deepseek.h"
 #include "text/gemma.h"
 #include "text/pre_tokenizer.h"
-#include "text/token_index.h"
-#include "text/vocabulary.h"
 
 namespace hearth {
 namespace {
-
-using Kind = Vocabulary::Kind;
-using Type = Metadata::Type;
-
-namespace key {
-constexpr auto model = "tokenizer.ggml.model";
-constexpr auto pre = "tokenizer.ggml.pre";
-constexpr auto tokens = "tokenizer.ggml.tokens";
-constexpr auto types = "tokenizer.ggml.token_type";
-constexpr auto merges = "tokenizer.ggml.merges";
-constexpr auto scores = "tokenizer.ggml.scores";
-constexpr auto bos = "tokenizer.ggml.bos_token_id";
-constexpr auto eos = "tokenizer.ggml.eos_token_id";
-constexpr auto unknown = "tokenizer.ggml.unknown_token_id";
-constexpr auto padding = "tokenizer.ggml.padding_token_id";
-constexpr std::array two_ends{"tokenizer.ggml.eot_token_id", "tokenizer.ggml.eom_token_id"};
-constexpr auto add_bos = "tokenizer.ggml.add_bos_token";
-constexpr auto add_eos = "tokenizer.ggml.add_eos_token";
-constexpr auto classifier = "tokenizer.ggml.cls_token_id";
-constexpr auto separator = "tokenizer.ggml.seperator_token_id";  // as GGUF spells it
-constexpr auto lowercase = "tokenizer.ggml.normalizer.lowercase";
-constexpr auto strip_accents = "tokenizer.ggml.normalizer.strip_accents";
-constexpr auto add_space_prefix = "tokenizer.ggml.add_space_prefix";
-constexpr auto chat_template = "tokenizer.chat_template";
-
-// Ours, written only where the keys above would lose something.
-constexpr auto nfc = "tokenizer.hearth.nfc";
-constexpr auto ignore_merges = "tokenizer.hearth.ignore_merges";
-constexpr auto prepend_scheme = "tokenizer.hearth.prepend_scheme";
-constexpr auto strip_left = "tokenizer.hearth.lstrip_token_ids";
-constexpr auto strip_right = "tokenizer.hearth.rstrip_token_ids";
-constexpr auto more_ends = "tokenizer.hearth.end_token_ids";
-constexpr auto isolate_ideographs = "tokenizer.hearth.handle_chinese_chars";
-constexpr auto longest_word = "tokenizer.hearth.max_input_chars_per_word";
-}  // namespace key
 
 // Converters write -1 for "none", so an id outside the vocabulary is passed over.
 std::vector<Token> read_ids(const Metadata& metadata, const char* name,
@@ -103,7 +67,7 @@ SpacePrefix read_space_prefix(const Metadata& metadata, bool by_default) {
 }
 
 void read_sentencepiece(const Metadata& metadata, Vocabulary& vocabulary) {
-  vocabulary.kind = Kind::SentencePiece;
+  vocabulary.kind = Vocabulary::Kind::SentencePiece;
   vocabulary.space_prefix = read_space_prefix(metadata, !is_gemma(vocabulary));
   vocabulary.add_bos = true;
   if (vocabulary.size() > 2 && !is_gemma(vocabulary)) {  // SentencePiece's defaults
@@ -115,7 +79,7 @@ void read_sentencepiece(const Metadata& metadata, Vocabulary& vocabulary) {
   if (metadata.contains(key::merges)) vocabulary.merges = metadata.strings(key::merges);
   if (!vocabulary.merges.empty()) return;
   const Metadata::Value* scores = metadata.find(key::scores);
-  if (scores && scores->type == Type::I32) {
+  if (scores && scores->type == Metadata::Type::I32) {
     const std::vector<int64_t>& values = metadata.integers(key::scores);
     vocabulary.scores.assign(values.begin(), values.end());
   } else {
@@ -126,7 +90,7 @@ void read_sentencepiece(const Metadata& metadata, Vocabulary& vocabulary) {
 
 // The merges alone join runs of line ends, as in transformers. llama.cpp cuts those out first.
 void read_gemma4(const Metadata& metadata, Vocabulary& vocabulary) {
-  vocabulary.kind = Kind::SentencePiece;
+  vocabulary.kind = Vocabulary::Kind::SentencePiece;
   vocabulary.merges = metadata.strings(key::merges);  // the scores are dummies
   vocabulary.add_bos = true;
 }
@@ -148,15 +112,9 @@ void read_special_tokens(const Metadata& metadata, Vocabulary& vocabulary) {
   vocabulary.strip_right = read_ids(metadata, key::strip_right, vocabulary);
 }
 
-void respell_word_pieces(Vocabulary& vocabulary, std::string (*respell)(std::string_view)) {
-  for (size_t id = 0; id < std::min(vocabulary.size(), vocabulary.types.size()); ++id) {
-    if (!is_control(vocabulary.types[id])) vocabulary.tokens[id] = respell(vocabulary.tokens[id]);
-  }
-}
-
 // Whatever a file's flags say, BERT reads [CLS], the text and [SEP]. The default ids are its own.
 void read_word_piece(const Metadata& metadata, Vocabulary& vocabulary) {
-  vocabulary.kind = Kind::WordPiece;
+  vocabulary.kind = Vocabulary::Kind::WordPiece;
   respell_word_pieces(vocabulary, word_piece_from_gguf);
   const auto token_at = [&](std::initializer_list<const char*> names, Token usual) {
     for (const char* name : names) {
@@ -177,106 +135,6 @@ void read_word_piece(const Metadata& metadata, Vocabulary& vocabulary) {
   style.longest_word =
       static_cast<int>(metadata.find_integer(key::longest_word, 1, WordPieceStyle::max_longest_word)
                            .value_or(style.longest_word));
-}
-
-void write_word_piece(const Vocabulary& vocabulary, Metadata& metadata) {
-  const WordPieceStyle& style = vocabulary.word_piece;
-  metadata.set_flag(key::lowercase, style.lowercase);
-  metadata.set_flag(key::strip_accents, style.strip_accents);
-  if (!style.isolate_ideographs) metadata.set_flag(key::isolate_ideographs, false);
-  if (style.longest_word != WordPieceStyle().longest_word)
-    metadata.set_integer(key::longest_word, style.longest_word);
-  if (vocabulary.eos) metadata.set_integer(key::separator, *vocabulary.eos);
-}
-
-void write_ids(Metadata& metadata, const char* name, std::span<const Token> ids) {
-  if (!ids.empty())
-    metadata.set(name, {Type::I32, true, std::vector<int64_t>(ids.begin(), ids.end())});
-}
-
-void write_tokens(const Vocabulary& vocabulary, size_t padded_size, Metadata& metadata) {
-  std::vector<std::string> tokens = vocabulary.tokens;
-  while (tokens.size() < padded_size) tokens.push_back(unused_token(tokens.size()));
-  metadata.set(key::tokens, {Type::String, true, std::move(tokens)});
-
-  std::vector<int64_t> types;
-  for (const TokenType type : vocabulary.types) types.push_back(static_cast<int64_t>(type));
-  types.resize(padded_size, static_cast<int64_t>(TokenType::Unused));
-  metadata.set(key::types, {Type::I32, true, std::move(types)});
-
-  if (vocabulary.kind == Kind::ByteLevel || !vocabulary.merges.empty()) {
-    metadata.set(key::merges, {Type::String, true, vocabulary.merges});
-  }
-}
-
-// The earlier the first merge that makes a token, the higher its score.
-std::vector<double> scores_from_merges(const Vocabulary& vocabulary) {
-  const TokenIndex index(vocabulary.tokens);
-  std::vector<double> scores(vocabulary.size(), -1e9);
-  for (size_t rank = vocabulary.merges.size(); rank-- > 0;) {
-    std::string joined = vocabulary.merges[rank];
-    std::erase(joined, ' ');
-    const Token token = index.find(joined);
-    if (token != no_token) scores[token] = -static_cast<double>(rank);
-  }
-  return scores;
-}
-
-void write_sentencepiece(const Vocabulary& vocabulary, size_t padded_size, Metadata& metadata) {
-  std::vector<double> scores(vocabulary.scores.begin(), vocabulary.scores.end());
-  if (!vocabulary.merges.empty()) scores = scores_from_merges(vocabulary);
-  scores.resize(padded_size, -1e9);
-  metadata.set(key::scores, {Type::F32, true, std::move(scores)});
-
-  const SpacePrefix prefix = vocabulary.space_prefix;
-  metadata.set_flag(key::add_space_prefix, prefix != SpacePrefix::Never);
-  if (prefix == SpacePrefix::First) metadata.set_string(key::prepend_scheme, "first");
-  if (prefix == SpacePrefix::Always) metadata.set_string(key::prepend_scheme, "always");
-}
-
-void write_special_tokens(const Vocabulary& vocabulary, Metadata& metadata) {
-  if (vocabulary.bos) metadata.set_integer(key::bos, *vocabulary.bos);
-  if (vocabulary.eos) metadata.set_integer(key::eos, *vocabulary.eos);
-  if (vocabulary.unknown) metadata.set_integer(key::unknown, *vocabulary.unknown);
-  if (vocabulary.padding) metadata.set_integer(key::padding, *vocabulary.padding);
-  std::span<const Token> ends = vocabulary.other_ends;
-  for (const char* name : key::two_ends) {
-    if (ends.empty()) break;
-    metadata.set_integer(name, ends[0]);
-    ends = ends.subspan(1);
-  }
-  write_ids(metadata, key::more_ends, ends);
-  write_ids(metadata, key::strip_left, vocabulary.strip_left);
-  write_ids(metadata, key::strip_right, vocabulary.strip_right);
-}
-
-// Gemma 3's text-only models share a tokenizer with the others, but have no row for its image
-// token.
-void drop_added_tokens_past(int64_t rows, Vocabulary& vocabulary) {
-  const auto needed = [&](Token id) {
-    return !is_added(vocabulary.types[id]) || id == vocabulary.bos || id == vocabulary.eos;
-  };
-  auto size = static_cast<Token>(vocabulary.size());
-  while (size > rows && !needed(size - 1)) --size;
-  if (size > rows || rows > Vocabulary::max_size) {
-    fail(
-        "{} has {} tokens, which do not suit an embedding of {} rows; use the model's own "
-        "tokenizer",
-        vocabulary.origin, vocabulary.size(), rows);
-  }
-  vocabulary.tokens.resize(size);
-  vocabulary.types.resize(size);
-  if (vocabulary.unknown >= size) vocabulary.unknown.reset();
-  if (vocabulary.padding >= size) vocabulary.padding.reset();
-  for (auto* ids : {&vocabulary.other_ends, &vocabulary.strip_left, &vocabulary.strip_right}) {
-    std::erase_if(*ids, [&](Token id) { return id >= size; });
-  }
-}
-
-const char* model_name(const Vocabulary& vocabulary) {
-  if (vocabulary.kind == Kind::ByteLevel) return "gpt2";
-  if (vocabulary.kind == Kind::WordPiece) return "bert";
-  return is_gemma4(vocabulary) ? "gemma4" : "llama";
 }
 
 }  // namespace
@@ -309,35 +167,6 @@ Vocabulary vocabulary_from_gguf(const Metadata& metadata) {
   repair_gemma(vocabulary);
   repair_deepseek(metadata.find_string("general.architecture").value_or(""), vocabulary);
   return vocabulary;
-}
-
-void write_vocabulary(Vocabulary vocabulary, int64_t padded_size, Metadata& metadata) {
-  drop_added_tokens_past(padded_size, vocabulary);
-  adapt_gemma_to_llama_cpp(vocabulary);
-  adapt_deepseek_to_llama_cpp(vocabulary);
-  const bool byte_level = vocabulary.kind == Kind::ByteLevel;
-  const PreTokenizer implied =
-      byte_level ? pre_tokenizer_named(vocabulary.pre_tokenizer, vocabulary.origin)
-                 : PreTokenizer{.name = "default"};
-  metadata.set_string(key::model, model_name(vocabulary));
-  metadata.set_string(key::pre, std::string(implied.name));
-  if (vocabulary.nfc != implied.nfc) metadata.set_flag(key::nfc, vocabulary.nfc);
-  if (vocabulary.ignore_merges != implied.ignore_merges) {
-    metadata.set_flag(key::ignore_merges, vocabulary.ignore_merges);
-  }
-  if (vocabulary.kind == Kind::WordPiece) {
-    respell_word_pieces(vocabulary, word_piece_to_gguf);
-    write_word_piece(vocabulary, metadata);
-  }
-  write_tokens(vocabulary, padded_size, metadata);
-  if (vocabulary.kind == Kind::SentencePiece)
-    write_sentencepiece(vocabulary, padded_size, metadata);
-  write_special_tokens(vocabulary, metadata);
-  metadata.set_flag(key::add_bos, vocabulary.add_bos && vocabulary.bos);
-  if (vocabulary.add_eos && vocabulary.eos) metadata.set_flag(key::add_eos, true);
-  if (!vocabulary.chat_template.empty()) {
-    metadata.set_string(key::chat_template, vocabulary.chat_template);
-  }
 }
 
 }  // namespace hearth

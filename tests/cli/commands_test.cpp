@@ -3,7 +3,7 @@
 
 #include "cli/program.h"
 #include "hub/mock_hub.h"
-#include "loading/device_list.h"
+#include "loading/quantities.h"
 
 namespace hearth::test {
 namespace {
