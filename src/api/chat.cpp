@@ -18,7 +18,7 @@ server::Generation start_chat(server::Service& service, const char* request,
   std::set<std::string> known{"model", "stream"};
   const protocols::Field body(json, &known);
   const server::Completion completion =
-      protocols::openai::read_common_fields(service, {protocols::openai::read_chat(body)}, body);
+      protocols::openai::read_common_fields({protocols::openai::read_chat(body)}, body);
   if (completion.replies_each > 1) body["n"].refuse("must be 1; start a chat for each reply");
   body["logprobs"].forbid("use the server");
   for (const auto& [key, field] : body.members()) {

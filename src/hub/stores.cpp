@@ -1,6 +1,7 @@
 #include "hub/stores.h"
 
 #include <algorithm>
+#include <functional>
 
 #include "base/error.h"
 #include "base/file.h"
@@ -56,6 +57,9 @@ LocalModel describe_gguf(std::string name, Store store, const fs::path& folder,
           .complete = files.complete()};
 }
 
+/// Tells from how a model's name starts whether it is worth describing.
+using NameFilter = std::function<bool(std::string_view)>;
+
 // Of the copies under one name, the first that is complete stands for all, as in resolve().
 void add(std::vector<LocalModel>& models, LocalModel model) {
   const auto same = std::ranges::find(models, model.name, &LocalModel::name);
@@ -93,11 +97,11 @@ fs::path ollama_blob(const fs::path& store, const std::string& sha256) {
   return store / "blobs" / ("sha256-" + sha256);
 }
 
-void add_ollama(std::vector<LocalModel>& models, const fs::path& store) {
+void add_ollama(std::vector<LocalModel>& models, const fs::path& store, const NameFilter& wanted) {
   const auto blob = [&](const std::string& sha256) { return ollama_blob(store, sha256); };
   for (const std::string& file : files_under(store / "manifests", 4)) {
     const std::vector<std::string> place = split(file, '/');
-    if (place.size() != 4) continue;
+    if (place.size() != 4 || !wanted(ollama_name(place))) continue;
     const auto manifest = read_ollama_manifest(store / "manifests" / file);
     if (!manifest) continue;
     const auto size = size_of(blob(manifest->model_blob));
@@ -114,10 +118,12 @@ void add_ollama(std::vector<LocalModel>& models, const fs::path& store) {
 }
 
 // LM Studio keeps a repository's files, under their own names, in OWNER/REPO.
-void add_lm_studio(std::vector<LocalModel>& models, const fs::path& store) {
+void add_lm_studio(std::vector<LocalModel>& models, const fs::path& store,
+                   const NameFilter& wanted) {
   for (const std::string& owner : names_in(store)) {
     for (const std::string& name : names_in(store / owner)) {
       const std::string repo = fmt::format("{}/{}", owner, name);
+      if (!wanted(repo)) continue;
       const auto add_from_repo = [&](LocalModel model) {
         model.repo = repo;
         add(models, std::move(model));
@@ -131,13 +137,15 @@ void add_lm_studio(std::vector<LocalModel>& models, const fs::path& store) {
   }
 }
 
-std::vector<LocalModel> models_elsewhere() {
+std::vector<LocalModel> models_elsewhere(const NameFilter& wanted = [](std::string_view) {
+  return true;
+}) {
   std::vector<LocalModel> models;
-  if (const auto store = folder_in("OLLAMA_MODELS")) add_ollama(models, *store);
-  add_ollama(models, home_directory() / ".ollama/models");
-  add_ollama(models, "/usr/share/ollama/.ollama/models");
-  add_lm_studio(models, home_directory() / ".lmstudio/models");
-  add_lm_studio(models, home_directory() / ".cache/lm-studio/models");
+  if (const auto store = folder_in("OLLAMA_MODELS")) add_ollama(models, *store, wanted);
+  add_ollama(models, home_directory() / ".ollama/models", wanted);
+  add_ollama(models, "/usr/share/ollama/.ollama/models", wanted);
+  add_lm_studio(models, home_directory() / ".lmstudio/models", wanted);
+  add_lm_studio(models, home_directory() / ".cache/lm-studio/models", wanted);
   return models;
 }
 
@@ -155,6 +163,14 @@ std::vector<LocalModel> list_models() {
   }
   std::ranges::move(models_elsewhere(), std::back_inserter(models));
   return models;
+}
+
+bool may_list(std::string_view name) {
+  const auto starts_it = [whole = lowercase_ascii(name) + ":latest"](std::string_view start) {
+    return whole.starts_with(lowercase_ascii(start));
+  };
+  return std::ranges::any_of(CachedRepo::all(), starts_it, &CachedRepo::name) ||
+         !models_elsewhere(starts_it).empty();
 }
 
 std::vector<LocalModel> models_in(const CachedRepo& repo) {

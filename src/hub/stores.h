@@ -39,6 +39,10 @@ struct LocalModel {
 /// The models of all three stores. It skips what it cannot read.
 std::vector<LocalModel> list_models();
 
+/// False if that list has no such name, in any case and with or without `:latest`. It looks into no
+/// other model's folder.
+bool may_list(std::string_view name);
+
 std::vector<LocalModel> models_in(const CachedRepo& repo);
 
 /// Ollama's model of exactly this name. It goes before the cache, because a name such as

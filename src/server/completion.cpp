@@ -14,7 +14,7 @@ void require_range(const char* field, double value, double low, double high) {
                 field);
 }
 
-void check_sampling(const Sampling& sampling, int vocabulary) {
+void check_sampling(const Sampling& sampling) {
   require_range("temperature", sampling.temperature, 0, 100);
   require_range("top_k", static_cast<double>(sampling.top_k), 0, INT32_MAX);
   require_range("top_p", sampling.top_p, 0, 1);
@@ -27,19 +27,27 @@ void check_sampling(const Sampling& sampling, int vocabulary) {
                   "logit_bias");
   }
   for (const auto& [token, added] : sampling.biases) {
-    if (token < 0 || token >= vocabulary) {
-      throw Refusal(
-          400,
-          fmt::format("logit_bias names the token {}; use ids from 0 to {}", token, vocabulary - 1),
-          "logit_bias");
-    }
     if (added != -INFINITY) require_range("logit_bias", added, -100, 100);
   }
 }
 
 }  // namespace
 
-void Completion::check(int vocabulary) const {
+Sampling SamplingChanges::over(Sampling sampling) const {
+  sampling.temperature = temperature.value_or(sampling.temperature);
+  sampling.top_p = top_p.value_or(sampling.top_p);
+  sampling.min_p = min_p.value_or(sampling.min_p);
+  sampling.repeat_penalty = repeat_penalty.value_or(sampling.repeat_penalty);
+  sampling.presence_penalty = presence_penalty.value_or(sampling.presence_penalty);
+  sampling.frequency_penalty = frequency_penalty.value_or(sampling.frequency_penalty);
+  sampling.top_k = top_k.value_or(sampling.top_k);
+  sampling.penalty_window = penalty_window.value_or(sampling.penalty_window);
+  sampling.seed = seed.value_or(sampling.seed);
+  sampling.biases = biases;
+  return sampling;
+}
+
+void Completion::check() const {
   if (questions.empty()) throw Refusal(400, "there is no prompt", "prompt");
   if (replies_each < 1 || std::ssize(questions) * replies_each > max_choices)
     throw Refusal(400, fmt::format("a request may ask for 1 to {} replies", max_choices), "n");
@@ -55,7 +63,7 @@ void Completion::check(int vocabulary) const {
                               max_stop_bytes),
                   "stop");
   }
-  check_sampling(sampling, vocabulary);
+  check_sampling(sampling.over({}));
 }
 
 }  // namespace hearth::server

@@ -23,17 +23,30 @@ struct RawPrompt {
 
 using Question = std::variant<Chat, RawPrompt>;
 
+/// What a request changes of its model's own sampling.
+struct SamplingChanges {
+  Sampling over(Sampling sampling) const;
+
+  std::optional<double> temperature, top_p, min_p;
+  std::optional<double> repeat_penalty, presence_penalty, frequency_penalty;
+  std::optional<int64_t> top_k, penalty_window;
+  std::optional<uint64_t> seed;
+  std::vector<Sampling::Bias> biases;  // each token once
+  bool never_ends = false;             // the tokens that end a reply are forbidden
+};
+
+/// It knows nothing of a model, so it can be read and checked before one is loaded for it.
 struct Completion {
   static constexpr int max_choices = 128;
   static constexpr size_t max_stop_strings = 64;
   static constexpr size_t max_stop_bytes = 1024;
 
   /// Refuses a value that is out of range.
-  void check(int vocabulary) const;
+  void check() const;
 
   std::vector<Question> questions;  // only OpenAI's completions have more than one
   int replies_each = 1;
-  Sampling sampling;                  // starts as Service::default_sampling()
+  SamplingChanges sampling;
   std::optional<int64_t> max_tokens;  // more than the context has room for is no error
   std::optional<int64_t> thinking_tokens;
   std::vector<std::string> stop_strings;

@@ -1,14 +1,13 @@
 #include "server/model_card.h"
 
 #include <algorithm>
-#include <array>
 #include <map>
 
 #include <fmt/ranges.h>
-#include <openssl/sha.h>
 
 #include "base/file.h"
 #include "base/strings.h"
+#include "engine/cache/digest.h"
 #include "models/vision/source.h"
 
 namespace hearth::server {
@@ -19,12 +18,6 @@ std::chrono::sys_seconds time_of_change(const fs::path& path) {
   const fs::file_time_type time = fs::last_write_time(path, error);
   if (error) return {};
   return std::chrono::floor<std::chrono::seconds>(std::chrono::file_clock::to_sys(time));
-}
-
-std::string hexadecimal_sha256(std::string_view text) {
-  std::array<unsigned char, SHA256_DIGEST_LENGTH> digest{};
-  SHA256(reinterpret_cast<const unsigned char*>(text.data()), text.size(), digest.data());
-  return fmt::format("{:02x}", fmt::join(digest, ""));
 }
 
 }  // namespace
@@ -64,7 +57,7 @@ ModelCard ModelCard::of(std::string name, const Model& model, int context) {
     bytes_by_type[tensor.type_name] += tensor.bytes();
     listing += fmt::format("{} {} {}\n", tensor_name, tensor.type_name, to_string(tensor.shape));
   }
-  card.digest = hexadecimal_sha256(listing);
+  card.digest = fmt::format("{:02x}", fmt::join(cache::sha256(listing), ""));
   const auto bytes_of = [](const auto& entry) { return entry.second; };
   card.quantization = std::ranges::max_element(bytes_by_type, {}, bytes_of)->first;
   for (const auto& [key, value] : checkpoint.metadata.entries()) {

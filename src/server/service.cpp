@@ -1,6 +1,7 @@
 #include "server/service.h"
 
 #include <algorithm>
+#include <cmath>
 #include <random>
 
 #include "engine/generate.h"
@@ -21,6 +22,17 @@ size_t length_with(const ChatPrompt& prompt, const PictureStore::Prepared& prepa
   return prompt.tokens.size() - prompt.images.size() + prepared.tokens;
 }
 
+void forbid_ends(std::vector<Sampling::Bias>& biases, const Tokenizer& tokenizer, int vocabulary) {
+  std::erase_if(biases,
+                [&](const Sampling::Bias& bias) { return tokenizer.ends_generation(bias.token); });
+  for (Token token = 0; token < vocabulary; ++token) {
+    if (tokenizer.ends_generation(token)) biases.push_back({token, -INFINITY});
+  }
+  if (biases.size() > Sampling::max_biases)
+    throw Refusal(400, "logit_bias names too many tokens to go with ignore_eos", "logit_bias");
+  std::ranges::sort(biases, {}, &Sampling::Bias::token);
+}
+
 }  // namespace
 
 Service::Service(Settings settings, const Tokenizer& tokenizer, JobQueue& queue)
@@ -39,10 +51,21 @@ Service::Service(Settings settings, const Tokenizer& tokenizer, JobQueue& queue)
   }
 }
 
-Sampling Service::default_sampling() const {
-  Sampling sampling = sampling_;
-  std::random_device entropy;
-  sampling.seed = std::uniform_int_distribution<uint64_t>()(entropy);
+Sampling Service::sampling_with(const SamplingChanges& changes) const {
+  Sampling sampling = changes.over(sampling_);
+  if (!changes.seed) {
+    std::random_device entropy;
+    sampling.seed = std::uniform_int_distribution<uint64_t>()(entropy);
+  }
+  const int vocabulary = settings_.card.vocabulary;
+  for (const auto& [token, added] : sampling.biases) {
+    if (token >= 0 && token < vocabulary) continue;
+    throw Refusal(
+        400,
+        fmt::format("logit_bias names the token {}; use ids from 0 to {}", token, vocabulary - 1),
+        "logit_bias");
+  }
+  if (changes.never_ends) forbid_ends(sampling.biases, tokenizer_, vocabulary);
   return sampling;
 }
 
@@ -96,11 +119,12 @@ Service::ReadyPrompt Service::prompt_of(const Question& question, const std::sto
   return {std::move(prompt), std::move(pictures)};
 }
 
-Job Service::job_of(const Completion& completion, const Question& question,
-                    const ReadyPrompt& prompt, const Choice::Setting& setting) const {
+Job Service::job_of(const Completion& completion, const Sampling& sampling,
+                    const Question& question, const ReadyPrompt& prompt,
+                    const Choice::Setting& setting) const {
   Job job{.prompt = prompt.tokens,
           .boundaries = prompt.boundaries,
-          .sampling = completion.sampling,
+          .sampling = sampling,
           .max_tokens = completion.max_tokens,
           .alternatives = completion.alternatives,
           .cancel = setting.mailbox->cancellation()};
@@ -131,7 +155,8 @@ Job Service::job_of(const Completion& completion, const Question& question,
 }
 
 Generation Service::start(const Completion& completion, const std::stop_token& hang_up) {
-  completion.check(settings_.card.vocabulary);
+  completion.check();
+  const Sampling sampling = sampling_with(completion.sampling);
   std::vector<ReadyPrompt> prompts;
   int64_t prompt_tokens = 0;
   for (const Question& question : completion.questions) {
@@ -149,7 +174,8 @@ Generation Service::start(const Completion& completion, const std::stop_token& h
                                   .counts_prompt = i % each == 0,
                                   .scored = completion.alternatives.has_value()};
     jobs.push_back(blaming_request([&] {
-      return job_of(completion, completion.questions[i / each], prompts[i / each], setting);
+      return job_of(completion, sampling, completion.questions[i / each], prompts[i / each],
+                    setting);
     }));
   }
   try {

@@ -33,9 +33,8 @@ class Service {
   JobQueue::Status status() const { return queue_.status(); }
   bool chats() const { return format_.has_value(); }
   bool reasons() const { return format_ && format_->reasons(); }
-  bool fills_in_the_middle() const { return infill_.has_value(); }
-  /// The model's own, with a random seed.
-  Sampling default_sampling() const;
+  /// The model's own and a random seed, but for the changes.
+  Sampling sampling_with(const SamplingChanges& changes) const;
 
   /// With the template's placeholders for its images, which are not opened.
   ChatPrompt render(const Chat& chat) const;
@@ -54,8 +53,8 @@ class Service {
 
   std::vector<Token> tokens_of(const RawPrompt& prompt) const;
   ReadyPrompt prompt_of(const Question& question, const std::stop_token& hang_up);
-  Job job_of(const Completion& completion, const Question& question, const ReadyPrompt& prompt,
-             const Choice::Setting& setting) const;
+  Job job_of(const Completion& completion, const Sampling& sampling, const Question& question,
+             const ReadyPrompt& prompt, const Choice::Setting& setting) const;
 
   Settings settings_;
   Tokenizer tokenizer_;

@@ -147,6 +147,18 @@ TEST_F(Stores, OfLmStudioAreUsedInPlace) {
   EXPECT_ERROR(hub::remove("owner/model/m-Q8_0"), "belongs to LM Studio");
 }
 
+TEST_F(Stores, RuleOutOnlyNamesThatTheyLack) {
+  add_to_ollama("registry.ollama.ai/library/tiny/latest");
+  add_to_ollama("registry.ollama.ai/library/small/1b");
+  home.write(".lmstudio/models/their/model/m-Q8_0.gguf", "x");
+  fs::create_directories(repo);
+  for (const char* name :
+       {"Tiny", "tiny:latest", "small:1B", "their/model/m-Q8_0", "Owner/model:F32"})
+    EXPECT_TRUE(hub::may_list(name)) << name;
+  for (const char* name : {"claude-x", "small", "their/other", "owner/other"})
+    EXPECT_FALSE(hub::may_list(name)) << name;
+}
+
 TEST_F(Stores, WithBrokenEntriesAreStillListed) {
   const std::string library = "registry.ollama.ai/library/";
   const fs::path manifests = home.path() / ".ollama/models/manifests" / library;

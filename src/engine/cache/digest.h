@@ -42,4 +42,8 @@ class Hasher {
   std::unique_ptr<evp_md_ctx_st, Free> context_;
 };
 
+inline Digest sha256(std::string_view text) {
+  return Hasher().add_bytes(std::as_bytes(std::span(text))).finish();
+}
+
 }  // namespace hearth::cache

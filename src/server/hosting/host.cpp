@@ -6,11 +6,15 @@
 #include "server/refusal.h"
 
 namespace hearth::server {
+namespace {
 
+/// Whether a client that asks for `asked` means `name`. Ollama's add a tag.
 bool is_named(std::string_view asked, std::string_view name) {
   return asked.starts_with(name) &&
          (asked.size() == name.size() || asked.substr(name.size()) == ":latest");
 }
+
+}  // namespace
 
 Host::Host(Settings settings, Progress& notes)
     : embeddings_(std::move(settings.embeddings)),
@@ -33,7 +37,7 @@ void Host::start_with(const NamedFile& model, Loader loader, Progress& progress)
 }
 
 void Host::stop() {
-  stopping_ = true;
+  models_.begin_to_stop();
   for (const Download& download : downloads_.list()) {
     try {
       downloads_.pause(download.name);
@@ -44,40 +48,29 @@ void Host::stop() {
   models_.stop();
 }
 
-void Host::throw_if_stopping() const {
-  if (stopping_) throw Refusal(503, "the server is stopping; try again later");
+Host::Meaning Host::meaning_of(std::string_view name, bool among_installed) {
+  ModelSwitch::Lease loaded = models_.peek();
+  const ModelCard* card = loaded ? &loaded->service().settings().card : nullptr;
+  if (name.empty() || (card != nullptr && is_named(name, card->name)))
+    return {.loaded = std::move(loaded)};
+  if (embeddings_ && is_named(name, embeddings_->card().name)) return {.embeds = true};
+  std::optional<InstalledModel> found = among_installed ? library_.find(name) : std::nullopt;
+  if (found && card != nullptr &&
+      (found->name == card->name || is_same_model(found->path, card->path)))
+    return {.loaded = std::move(loaded)};
+  return {.other = std::move(found)};
 }
 
 ModelSwitch::Lease Host::model_for(std::string_view name, const std::stop_token& hang_up) {
   std::optional<NamedFile> wanted;
-  if (const ModelSwitch::Lease loaded = models_.peek();
-      loaded && is_named(name, loaded->service().settings().card.name)) {
-    const ModelCard& card = loaded->service().settings().card;
+  // Its lease must end before the wait, since a switch waits for that.
+  if (const Meaning meant = meaning_of(name); meant.loaded && !name.empty()) {
+    const ModelCard& card = meant.loaded->service().settings().card;
     wanted = {card.name, card.path};
-  }
-  const bool embeds = embeddings_ && is_named(name, embeddings_->card().name);
-  if (!wanted && !name.empty() && !embeds) {
-    if (const auto found = library_.find(name); found && found->complete)
-      wanted = {found->name, found->path};
+  } else if (meant.other && meant.other->complete) {
+    wanted = {meant.other->name, meant.other->path};
   }
   return models_.lease(wanted, hang_up);
-}
-
-std::optional<InstalledModel> Host::other_model(std::string_view name) {
-  std::optional<InstalledModel> found = name.empty() ? std::nullopt : library_.find(name);
-  const ModelSwitch::Lease loaded = models_.peek();
-  if (!found || !found->card || (loaded && loaded->service().settings().card.name == found->name))
-    return std::nullopt;
-  return found;
-}
-
-ModelSwitch::Lease Host::loaded_as(std::string_view name) {
-  ModelSwitch::Lease loaded = models_.peek();
-  if (!loaded || name.empty()) return loaded;
-  const ModelCard& card = loaded->service().settings().card;
-  if (is_named(name, card.name)) return loaded;
-  const std::optional<InstalledModel> found = library_.find(name);
-  return found && is_same_model(found->path, card.path) ? loaded : nullptr;
 }
 
 InstalledModel Host::installed(std::string_view name) {
@@ -86,7 +79,7 @@ InstalledModel Host::installed(std::string_view name) {
 }
 
 uint64_t Host::remove(std::string_view name) {
-  throw_if_stopping();
+  models_.throw_if_stopping();
   const InstalledModel model = installed(name);
   if (models_.needs(model.path)) {
     throw Refusal(409, fmt::format("{} is in use; unload it first", printable(model.name, 200)));
@@ -97,12 +90,12 @@ uint64_t Host::remove(std::string_view name) {
 }
 
 std::string Host::start_download(std::string_view name) {
-  throw_if_stopping();
+  models_.throw_if_stopping();
   return downloads_.start(name);
 }
 
 Forecast Host::forecast(std::string_view name, const std::stop_token& hang_up) {
-  throw_if_stopping();
+  models_.throw_if_stopping();
   if (models_.change()) throw Refusal(503, "a model is being loaded; ask again after that");
   Held held;
   if (const ModelSwitch::Lease loaded = models_.peek()) {
@@ -124,7 +117,7 @@ Forecast Host::forecast(std::string_view name, const std::stop_token& hang_up) {
 JobQueue::Status Host::status() {
   if (const ModelSwitch::Lease model = models_.peek()) return model->service().status();
   using enum JobQueue::Health;
-  return {.health = stopping_ ? Draining : Ready, .loaded = false};
+  return {.health = models_.is_stopping() ? Draining : Ready, .loaded = false};
 }
 
 const EmbeddingService& Host::embeddings() const {

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <atomic>
 #include <string_view>
 
 #include "base/stopwatch.h"
@@ -25,6 +24,13 @@ class Host {
     SwitchPace pace;
   };
 
+  /// Which model a client means by a name: one of these, or none.
+  struct Meaning {
+    ModelSwitch::Lease loaded;
+    bool embeds = false;
+    std::optional<InstalledModel> other;
+  };
+
   /// `notes` hears from any thread, and must outlive it.
   Host(Settings settings, Progress& notes);
 
@@ -34,12 +40,10 @@ class Host {
   /// Ends what could hold up a stop, pauses the downloads, and finishes the replies under way.
   void stop();
 
-  /// An installed model of this name is loaded for it. Any other name means the loaded model.
+  /// The empty name means the loaded model.
+  Meaning meaning_of(std::string_view name, bool among_installed = true);
+  /// An installed model of this name is loaded for it. Any other name gets the loaded model.
   ModelSwitch::Lease model_for(std::string_view name, const std::stop_token& hang_up);
-  /// Nothing if the name means the loaded model.
-  std::optional<InstalledModel> other_model(std::string_view name);
-  /// Null unless the loaded model has this name, or the name is empty.
-  ModelSwitch::Lease loaded_as(std::string_view name);
   /// Refuses any name that the library does not list.
   InstalledModel installed(std::string_view name);
   /// Refuses a model that is in use. Returns the bytes freed.
@@ -65,18 +69,13 @@ class Host {
 
  private:
   Loader after_forecasts(Loader loader);
-  void throw_if_stopping() const;
 
   Stopwatch age_;
-  std::atomic<bool> stopping_ = false;
   std::optional<EmbeddingService> embeddings_;
   Library library_;
   Downloads downloads_;
   Forecaster forecaster_;
   ModelSwitch models_;
 };
-
-/// Whether a client that asks for `asked` means `name`. Ollama's add a tag.
-bool is_named(std::string_view asked, std::string_view name);
 
 }  // namespace hearth::server

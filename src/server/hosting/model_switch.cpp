@@ -85,10 +85,19 @@ bool ModelSwitch::needs(const std::filesystem::path& file) const {
          (change_ && is_same_model(leaving_, file)) || std::ranges::any_of(wishes_, wants_it);
 }
 
-void ModelSwitch::stop() {
-  Lock lock(mutex_);
+void ModelSwitch::begin_to_stop() {
+  const Lock lock(mutex_);
   stopping_ = true;
   changed_.notify_all();
+}
+
+void ModelSwitch::throw_if_stopping() const {
+  if (stopping_) throw Refusal(503, "the server is stopping; try again later");
+}
+
+void ModelSwitch::stop() {
+  begin_to_stop();
+  Lock lock(mutex_);
   changed_.wait(lock, [&] { return !change_; });
   const Lease last = new_lease();
   lock.unlock();
@@ -212,7 +221,7 @@ void ModelSwitch::change_for(Lock& lock, const Wish& wish) {
     next_switch_ = std::max(turns_end_, now);
     turns_end_ = next_switch_ + turn;
   }
-  throw_if_given_up({});
+  throw_if_stopping();
   if (problem) refuse(wish.file, 500, *problem);
   failures_.erase(wish.file.name);
 }
@@ -262,7 +271,7 @@ void ModelSwitch::refuse(const NamedFile& file, int status, const std::string& m
 }
 
 void ModelSwitch::throw_if_given_up(const std::stop_token& hang_up) const {
-  if (stopping_) throw Refusal(503, "the server is stopping; try again later");
+  throw_if_stopping();
   if (hang_up.stop_requested()) throw HungUp();
 }
 

@@ -51,8 +51,12 @@ class ModelSwitch {
   /// These two go before the switches that requests are waiting for.
   Lease load(const NamedFile& wanted);
   void unload();
-  /// Refuses all that waits, gives up a load, and drains the model.
+  /// Refuses all that waits or is yet to come, and gives up a load.
+  void begin_to_stop();
+  /// Does that, and drains the model.
   void stop();
+  bool is_stopping() const { return stopping_; }
+  void throw_if_stopping() const;
 
   std::optional<Change> change() const;
   /// Whether this file's model is loaded, is waited for, or is the one to go back to.

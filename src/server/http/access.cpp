@@ -4,9 +4,9 @@
 #include <array>
 
 #include <openssl/crypto.h>
-#include <openssl/sha.h>
 
 #include "base/strings.h"
+#include "engine/cache/digest.h"
 #include "server/http/event_loop.h"
 #include "server/refusal.h"
 
@@ -15,12 +15,8 @@ namespace {
 
 /// The time that it takes tells nothing of where the two differ.
 bool is_same_secret(std::string_view first, std::string_view second) {
-  const auto digest = [](std::string_view text) {
-    std::array<unsigned char, SHA256_DIGEST_LENGTH> bytes{};
-    SHA256(reinterpret_cast<const unsigned char*>(text.data()), text.size(), bytes.data());
-    return bytes;
-  };
-  return CRYPTO_memcmp(digest(first).data(), digest(second).data(), SHA256_DIGEST_LENGTH) == 0;
+  const cache::Digest one = cache::sha256(first), other = cache::sha256(second);
+  return CRYPTO_memcmp(one.data(), other.data(), one.size()) == 0;
 }
 
 bool bears_key(const RequestHead& head, std::string_view key) {

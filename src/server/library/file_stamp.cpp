@@ -22,6 +22,10 @@ FileStamp FileStamp::of(const fs::path& model) {
   } else {
     for (const std::string& part : hub::all_parts(model)) add(part);
     if (const auto towers = hub::vision_towers_beside(model); !towers.empty()) add(towers.front());
+    const fs::path folder = model.has_parent_path() ? model.parent_path() : ".";
+    for (const std::string& name : hub::names_in(folder)) {
+      if (name.ends_with(".gguf")) stamp.bytes_around += hub::size_of(folder / name).value_or(0);
+    }
   }
   return stamp;
 }

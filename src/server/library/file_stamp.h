@@ -12,6 +12,8 @@ struct FileStamp {
 
   std::filesystem::path path;
   uint64_t bytes = 0;
+  /// Of all the GGUF files in its folder, since its header may name one that it needs.
+  uint64_t bytes_around = 0;
   std::filesystem::file_time_type modified = std::filesystem::file_time_type::min();
 
   bool operator==(const FileStamp&) const = default;

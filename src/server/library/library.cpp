@@ -79,7 +79,7 @@ std::vector<InstalledModel> Library::installed() {
 }
 
 std::optional<InstalledModel> Library::find(std::string_view name) {
-  if (name.empty()) return std::nullopt;
+  if (!may_have(name)) return std::nullopt;
   std::vector<InstalledModel> models = listed();
   const auto named = [&](std::string_view wanted) {
     return std::ranges::find_if(models, [&, key = comparable_name(wanted)](const auto& model) {
@@ -120,6 +120,16 @@ uint64_t Library::remove(const InstalledModel& model) {
     }
   }
   throw Refusal(404, fmt::format("{} is no longer in the cache", shown), "name");
+}
+
+bool Library::may_have(std::string_view name) {
+  if (name.empty()) return false;
+  const std::optional<hub::HubName> hub_name = read_hub_name(name);
+  if (hub::may_list(name) || (hub_name && hub::may_list(hub_name->str()))) return true;
+  const std::lock_guard lock(mutex_);
+  return std::ranges::any_of(added_, [key = comparable_name(name)](const Added& added) {
+    return comparable_name(added.name) == key;
+  });
 }
 
 std::vector<InstalledModel> Library::listed() {

@@ -51,6 +51,8 @@ class Library {
     std::string problem;
   };
 
+  /// False spares a scan of the stores. Some clients send a name of their own with every request.
+  bool may_have(std::string_view name);
   /// Without what their headers say.
   std::vector<InstalledModel> listed();
   void read_header(InstalledModel& model);

@@ -2,8 +2,7 @@
 
 #include <algorithm>
 
-#include <openssl/sha.h>
-
+#include "engine/cache/digest.h"
 #include "images/image.h"
 #include "server/exchange.h"
 #include "server/pictures/sources.h"
@@ -83,8 +82,7 @@ PictureStore::Counted PictureStore::count(const SentImage& image, Deadline deadl
     const bool is_remote = is_remote_source(image.source);
     std::string file = is_remote ? fetch_remote_source(image.source, name, deadline, hang_up) : "";
     const std::string_view known_by = is_remote ? file : image.source;
-    SHA256(reinterpret_cast<const unsigned char*>(known_by.data()), known_by.size(),
-           counted.digest.data());
+    counted.digest = cache::sha256(known_by);
     counted.picture = recall(counted.digest);
     if (counted.picture) {
       counted.tokens = counted.picture->tokens.size();

@@ -124,6 +124,27 @@ class MessageResponder final : public Responder {
   std::string id_ = "msg_" + random_id();
 };
 
+void messages(Host& host, Exchange& exchange, const Field& body) {
+  Completion completion{.questions = {read_chat(body)}, .sampling = read_sampling(body)};
+  completion.max_tokens = body["max_tokens"].integer(0);
+  completion.thinking_tokens = body["thinking"]["budget_tokens"].find_integer(0);
+  completion.stop_strings = read_stop_strings(body["stop_sequences"]);
+  const bool streams = body["stream"].flag_or(false);
+  const ModelSwitch::Lease model = model_for(host, exchange, body, completion);
+  MessageResponder(model->service(), exchange, streams, event_stream).answer(completion);
+}
+
+void count_tokens(Host& host, Exchange& exchange, const Field& body) {
+  const Chat chat = read_chat(body);
+  const ModelSwitch::Lease model = model_for(host, exchange, body);
+  respond_json(exchange,
+               {{"input_tokens", model->service().count_tokens(chat, exchange.hang_up())}});
+}
+
+bool claims(const HttpRequest& request) {
+  return request.path.starts_with("/v1/messages") || request.from_anthropic_client;
+}
+
 }  // namespace
 
 Json error_of(const Refusal& refusal) {
@@ -137,18 +158,14 @@ Json error_of(const Refusal& refusal) {
           {"error", {{"type", error_type_of(refusal.status)}, {"message", message}}}};
 }
 
-void messages(Service& service, Exchange& exchange, const Field& body) {
-  Completion completion{.questions = {read_chat(body)}, .sampling = read_sampling(service, body)};
-  completion.max_tokens = body["max_tokens"].integer(0);
-  completion.thinking_tokens = body["thinking"]["budget_tokens"].find_integer(0);
-  completion.stop_strings = read_stop_strings(body["stop_sequences"]);
-  MessageResponder(service, exchange, body["stream"].flag_or(false), event_stream)
-      .answer(completion);
-}
-
-void count_tokens(Service& service, Exchange& exchange, const Field& body) {
-  const size_t tokens = service.count_tokens(read_chat(body), exchange.hang_up());
-  respond_json(exchange, {{"input_tokens", tokens}});
+Protocol protocol() {
+  return {.routes =
+              {
+                  {"POST", "/v1/messages", with_body<messages>},
+                  {"POST", "/v1/messages/count_tokens", with_body<count_tokens>},
+              },
+          .error_of = error_of,
+          .claims = claims};
 }
 
 }  // namespace hearth::server::protocols::anthropic

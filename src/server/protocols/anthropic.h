@@ -1,15 +1,12 @@
 #pragma once
 
-#include "server/protocols/field.h"
-#include "server/refusal.h"
-#include "server/service.h"
+#include "server/protocols/protocol.h"
 
 // Anthropic's Messages.
 
 namespace hearth::server::protocols::anthropic {
 
-void messages(Service& service, Exchange& exchange, const Field& body);
-void count_tokens(Service& service, Exchange& exchange, const Field& body);
+Protocol protocol();
 
 Json error_of(const Refusal& refusal);
 

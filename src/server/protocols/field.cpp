@@ -130,8 +130,8 @@ std::string Field::string_or(std::string_view fallback) const {
   return value_ != nullptr ? string() : std::string(fallback);
 }
 
-double Field::number_or(double fallback) const {
-  return value_ != nullptr ? number() : fallback;
+std::optional<double> Field::find_number() const {
+  return *this ? std::optional(number()) : std::nullopt;
 }
 
 bool Field::flag_or(bool fallback) const {

@@ -57,8 +57,8 @@ class Field {
   const std::string& one_of(std::initializer_list<std::string_view> words) const;
 
   std::string string_or(std::string_view fallback) const;
-  double number_or(double fallback) const;
   bool flag_or(bool fallback) const;
+  std::optional<double> find_number() const;
   std::optional<int64_t> find_integer(int64_t low = INT64_MIN, int64_t high = INT64_MAX) const;
 
   /// `complaint` follows the path: "must be shorter".

@@ -37,7 +37,7 @@ std::string name_of(JobQueue::Health state) {
 }
 
 Json default_settings_of(const Service& service) {
-  const Sampling sampling = service.default_sampling();
+  const Sampling sampling = service.sampling_with({});
   return {{"n_ctx", service.settings().card.context},
           {"params",
            {{"temperature", sampling.temperature},
@@ -53,15 +53,6 @@ Json default_settings_of(const Service& service) {
 Json with_piece(const Tokenizer& tokenizer, Token token) {
   const std::string piece = tokenizer.piece(token);
   return {{"id", token}, {"piece", repair_utf8(piece) == piece ? Json(piece) : byte_list(piece)}};
-}
-
-}  // namespace
-
-Json error_of(const Refusal& refusal) {
-  return {{"error",
-           {{"code", refusal.status},
-            {"message", refusal.what()},
-            {"type", error_type_of(refusal.status)}}}};
 }
 
 void health(Host& host, Exchange& exchange) {
@@ -96,17 +87,19 @@ void props(Host& host, Exchange& exchange) {
                 {"build_info", fmt::format("hearth {}", hearth::version())}});
 }
 
-void tokenize(Service& service, Exchange& exchange, const Field& body) {
-  const Tokenizer& tokenizer = service.tokenizer();
+void tokenize(Host& host, Exchange& exchange, const Field& body) {
   Prompt text{body["content"].string()};
   if (!body["parse_special"].flag_or(true) && !text.text.empty())
     text.from_messages.push_back({0, text.text.size()});
+  const bool adds_special = body["add_special"].flag_or(false);
+  const bool with_pieces = body["with_pieces"].flag_or(false);
+  const ModelSwitch::Lease model = model_for(host, exchange, body);
+  const Tokenizer& tokenizer = model->service().tokenizer();
   std::vector<Token> tokens = tokenizer.encode(text);
-  if (body["add_special"].flag_or(false) && tokenizer.leading_token())
+  if (adds_special && tokenizer.leading_token())
     tokens.insert(tokens.begin(), *tokenizer.leading_token());
 
   // A long text has millions, so they do not all become one tree.
-  const bool with_pieces = body["with_pieces"].flag_or(false);
   std::string list;
   for (const Token token : tokens) {
     if (!list.empty()) list += ',';
@@ -115,9 +108,11 @@ void tokenize(Service& service, Exchange& exchange, const Field& body) {
   exchange.respond(200, "application/json", R"({"tokens":[)" + list + "]}");
 }
 
-void detokenize(Service& service, Exchange& exchange, const Field& body) {
+void detokenize(Host& host, Exchange& exchange, const Field& body) {
   const Field field = body["tokens"];
   const std::vector<Token> tokens = field.tokens();
+  const ModelSwitch::Lease model = model_for(host, exchange, body);
+  const Service& service = model->service();
   const int vocabulary = service.settings().card.vocabulary;
   for (const Token token : tokens) {
     if (token >= vocabulary)
@@ -126,9 +121,33 @@ void detokenize(Service& service, Exchange& exchange, const Field& body) {
   respond_json(exchange, {{"content", service.tokenizer().decode(tokens)}});
 }
 
-void apply_template(Service& service, Exchange& exchange, const Field& body) {
-  const ChatPrompt prompt = service.render(openai::read_chat(body));
+void apply_template(Host& host, Exchange& exchange, const Field& body) {
+  const Chat chat = openai::read_chat(body);
+  const ChatPrompt prompt = model_for(host, exchange, body)->service().render(chat);
   respond_json(exchange, {{"prompt", prompt.text.text}});
+}
+
+}  // namespace
+
+Json error_of(const Refusal& refusal) {
+  return {{"error",
+           {{"code", refusal.status},
+            {"message", refusal.what()},
+            {"type", error_type_of(refusal.status)}}}};
+}
+
+Protocol protocol() {
+  return {.routes =
+              {
+                  {"GET", "/health", health, no_key},
+                  {"GET", "/v1/health", health, no_key},
+                  {"GET", "/props", props},
+                  {"GET", "/metrics", metrics},
+                  {"POST", "/tokenize", with_body<tokenize>},
+                  {"POST", "/detokenize", with_body<detokenize>},
+                  {"POST", "/apply-template", with_body<apply_template>},
+              },
+          .error_of = error_of};
 }
 
 }  // namespace hearth::server::protocols::llama_cpp

@@ -30,8 +30,6 @@ Json entry_of(const InstalledModel& model) {
   return entry;
 }
 
-}  // namespace
-
 void models(Host& host, Exchange& exchange) {
   Json installed = Json::array(), suggested = Json::array();
   for (const InstalledModel& model : host.library().installed())
@@ -91,9 +89,8 @@ void discard_download(Host& host, Exchange& exchange) {
   respond_json(exchange, Json::object());
 }
 
-void clients(Host& host, Exchange& exchange) {
-  const Json document = parse_body(exchange.request());
-  const Field field = Field(document)["url"];
+void clients(Host& host, Exchange& exchange, const Field& body) {
+  const Field field = body["url"];
   std::string url = field.string();
   while (url.ends_with('/')) url.pop_back();
   if ((!url.starts_with("http://") && !url.starts_with("https://")) || printable(url, 2000) != url)
@@ -108,6 +105,23 @@ void clients(Host& host, Exchange& exchange) {
   for (const auto& [name, advice, settings] : known_clients())
     list.push_back({{"name", name}, {"advice", advice}, {"settings", settings(facts)}});
   respond_json(exchange, {{"clients", std::move(list)}});
+}
+
+}  // namespace
+
+Protocol protocol() {
+  return {.routes = {
+              {"GET", "/hearth/status", status},
+              {"GET", "/hearth/models", models},
+              {"POST", "/hearth/models/load", load},
+              {"POST", "/hearth/models/unload", unload},
+              {"POST", "/hearth/models/remove", remove},
+              {"POST", "/hearth/models/plan", plan},
+              {"POST", "/hearth/downloads/start", start_download},
+              {"POST", "/hearth/downloads/pause", pause_download},
+              {"POST", "/hearth/downloads/discard", discard_download},
+              {"POST", "/hearth/clients", with_body<clients>},
+          }};
 }
 
 }  // namespace hearth::server::protocols::managing

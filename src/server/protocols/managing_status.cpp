@@ -14,7 +14,7 @@ Json description_of(ServedModel& model, const JobQueue::Status& now) {
   const Service& service = model.service();
   const ModelCard& card = service.settings().card;
   const ServedModel::Holdings holdings = model.holdings();
-  const Sampling sampling = service.default_sampling();
+  const Sampling sampling = service.sampling_with({});
   return {{"name", card.name},
           {"architecture", card.architecture},
           {"quantization", card.quantization},

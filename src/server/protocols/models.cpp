@@ -58,11 +58,10 @@ std::vector<ListedModel> listed_models(Host& host, const HttpRequest& request) {
 }
 
 ListedModel model_named(Host& host, const HttpRequest& request, std::string_view name) {
-  const EmbeddingService* embeddings = host.embeddings_if_any();
-  if (embeddings != nullptr && is_named(name, embeddings->card().name))
-    return {embeddings->card(), ListedModel::Use::Embeds};
-  std::optional<InstalledModel> other = request.is_stranger ? std::nullopt : host.other_model(name);
-  if (other && other->card) return {std::move(*other->card), ListedModel::Use::Installed};
+  Host::Meaning meant = host.meaning_of(name, /*among_installed=*/!request.is_stranger);
+  if (meant.embeds) return {host.embeddings().card(), ListedModel::Use::Embeds};
+  if (meant.other && meant.other->card)
+    return {std::move(*meant.other->card), ListedModel::Use::Installed};
   if (const ModelSwitch::Lease loaded = host.models().peek())
     return {loaded->service().settings().card, ListedModel::Use::Loaded};
   throw Refusal(404, fmt::format("there is no model named '{}'", printable(name, 200)), "model");

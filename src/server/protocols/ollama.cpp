@@ -45,9 +45,8 @@ struct Line {
 
 class LineResponder final : public Responder {
  public:
-  LineResponder(Service& service, Exchange& exchange, const Field& body, Endpoint endpoint)
-      : Responder(service, exchange, body["stream"].flag_or(true), "application/x-ndjson"),
-        endpoint_(endpoint) {}
+  LineResponder(Service& service, Exchange& exchange, bool streams, Endpoint endpoint)
+      : Responder(service, exchange, streams, "application/x-ndjson"), endpoint_(endpoint) {}
 
  private:
   std::string streamed(const Line& line) const {
@@ -107,7 +106,7 @@ void answer_load(Host& host, Exchange& exchange, const Field& body, Endpoint end
   const bool unloads = keep == std::chrono::milliseconds(0);
   std::string name = model_name_in(body);
   if (const ModelSwitch::Lease model =
-          unloads ? host.loaded_as(name) : host.model_for(name, exchange.hang_up())) {
+          unloads ? host.meaning_of(name).loaded : host.model_for(name, exchange.hang_up())) {
     name = model->service().settings().card.name;
     model->service().keep_loaded(keep);
     if (!unloads) model->service().wake();
@@ -153,10 +152,10 @@ Message read_message(Chat& chat, const Field& field) {
           .tool_name = field["tool_name"].string_or("")};
 }
 
-Question read_prompt(const Service& service, const Field& body) {
+Question read_prompt(const Field& body, bool has_template) {
   const std::string prompt = body["prompt"].string_or(""), suffix = body["suffix"].string_or("");
   const std::optional<std::string> schema = read_format(body["format"]);
-  if (!suffix.empty() || body["raw"].flag_or(false) || !service.chats()) {
+  if (!suffix.empty() || body["raw"].flag_or(false) || !has_template) {
     constexpr std::string_view no_template = "the prompt goes through no chat template";
     body["images"].forbid(no_template);
     if (!suffix.empty()) return RawPrompt{.text = prompt, .suffix = suffix, .schema = schema};
@@ -170,32 +169,27 @@ Question read_prompt(const Service& service, const Field& body) {
   return asked;
 }
 
+/// `without_template` is asked instead of a model that has none.
 void complete(Host& host, Exchange& exchange, const Field& body, Endpoint endpoint,
-              const std::function<Question(const Service&)>& ask) {
+              Question question, const std::function<Question()>& without_template = {}) {
   const KeepAlive keep = read_keep_alive(body);
-  const ModelSwitch::Lease model = host.model_for(model_name_in(body), exchange.hang_up());
-  Service& service = model->service();
-  const KeptLoaded kept(service, keep);
+  const bool streams = body["stream"].flag_or(true);
   const Field options = body["options"];
-  Completion completion{.questions = {ask(service)}, .sampling = read_sampling(service, options)};
+  Completion completion{.questions = {std::move(question)}, .sampling = read_sampling(options)};
   if (const auto limit = options["num_predict"].find_integer(); limit > 0)
     completion.max_tokens = limit;
   completion.stop_strings = read_stop_strings(options["stop"]);
   completion.alternatives = read_alternatives(body);
-  LineResponder(service, exchange, body, endpoint).answer(completion);
+  completion.check();
+
+  const ModelSwitch::Lease model = host.model_for(model_name_in(body), exchange.hang_up());
+  Service& service = model->service();
+  const KeptLoaded kept(service, keep);
+  if (without_template && !service.chats()) completion.questions = {without_template()};
+  LineResponder(service, exchange, streams, endpoint).answer(completion);
 }
 
-}  // namespace
-
-Json error_of(const Refusal& refusal) {
-  if (!refusal.is_overflow()) return {{"error", refusal.what()}};
-  return {{"error", fmt::format("the input length exceeds the context length: {} tokens > {}",
-                                refusal.tokens, refusal.context)}};
-}
-
-void chat(Host& host, Exchange& exchange) {
-  const Json document = parse_body(exchange.request());
-  const Field body(document);
+void chat(Host& host, Exchange& exchange, const Field& body) {
   forbid_stray_images(body, place_in_a_message);
   const std::vector<Field> messages = body["messages"].items();
   if (messages.empty()) return answer_load(host, exchange, body, Endpoint::Chat);
@@ -204,26 +198,23 @@ void chat(Host& host, Exchange& exchange) {
              .answer_schema = read_format(body["format"])};
   for (const Field& message : messages) add_message(asked, read_message(asked, message));
   continue_last_message(asked);
-  complete(host, exchange, body, Endpoint::Chat, [&](const Service&) { return std::move(asked); });
+  complete(host, exchange, body, Endpoint::Chat, std::move(asked));
 }
 
-void generate(Host& host, Exchange& exchange) {
-  const Json document = parse_body(exchange.request());
-  const Field body(document);
+void generate(Host& host, Exchange& exchange, const Field& body) {
   forbid_stray_images(body, "put an image in the list `images`", "images");
   body["template"].forbid("write the whole prompt, and set raw");
   body["context"].forbid("send the conversation to /api/chat");
   if (body["prompt"].string_or("").empty() && body["suffix"].is_empty() &&
       body["images"].is_empty())
     return answer_load(host, exchange, body, Endpoint::Generate);
-  complete(host, exchange, body, Endpoint::Generate,
-           [&](const Service& service) { return read_prompt(service, body); });
+  complete(host, exchange, body, Endpoint::Generate, read_prompt(body, /*has_template=*/true),
+           [&] { return read_prompt(body, /*has_template=*/false); });
 }
 
-void embed(Host& host, Exchange& exchange) {
+void embed(Host& host, Exchange& exchange, const Field& body) {
   const Stopwatch watch;
-  const Json document = parse_body(exchange.request());
-  const Field body(document), input = body["input"];
+  const Field input = body["input"];
   forbid_stray_images(body, embeds_only_text);
   EmbeddingRequest request{.truncate = body["truncate"].flag_or(true)};
   if (!input.is_empty()) request.texts = read_texts(input);
@@ -237,15 +228,44 @@ void embed(Host& host, Exchange& exchange) {
                           {"prompt_eval_count", result.tokens}});
 }
 
-void embeddings(Host& host, Exchange& exchange) {
-  const Json document = parse_body(exchange.request());
-  forbid_stray_images(Field(document), embeds_only_text);
+/// The older form, for one text.
+void embeddings(Host& host, Exchange& exchange, const Field& body) {
+  forbid_stray_images(body, embeds_only_text);
   EmbeddingRequest request;
-  if (std::string prompt = Field(document)["prompt"].string_or(""); !prompt.empty())
+  if (std::string prompt = body["prompt"].string_or(""); !prompt.empty())
     request.texts.emplace_back(std::move(prompt));
   const Embeddings result = host.embeddings().embed(request, exchange.hang_up());
   respond_json(exchange,
                {{"embedding", result.vectors.empty() ? Json::array() : Json(result.vectors[0])}});
+}
+
+}  // namespace
+
+Json error_of(const Refusal& refusal) {
+  if (!refusal.is_overflow()) return {{"error", refusal.what()}};
+  return {{"error", fmt::format("the input length exceeds the context length: {} tokens > {}",
+                                refusal.tokens, refusal.context)}};
+}
+
+Protocol protocol() {
+  return {.routes =
+              {
+                  {"GET", "/api/version", version, no_key},
+                  {"GET", "/api/tags", tags, no_key},
+                  {"GET", "/api/ps", ps},
+                  {"POST", "/api/show", with_body<show>},
+                  {"POST", "/api/chat", with_body<chat>},
+                  {"POST", "/api/generate", with_body<generate>},
+                  {"POST", "/api/embed", with_body<embed>},
+                  {"POST", "/api/embeddings", with_body<embeddings>},
+                  {"POST", "/api/pull", with_body<pull>},
+                  {"POST", "/api/push", refuse_to_make},
+                  {"POST", "/api/create", refuse_to_make},
+                  {"POST", "/api/copy", refuse_to_make},
+                  {"DELETE", "/api/delete", with_body<remove>},
+              },
+          .error_of = error_of,
+          .claims = [](const HttpRequest& request) { return request.path.starts_with("/api/"); }};
 }
 
 }  // namespace hearth::server::protocols::ollama

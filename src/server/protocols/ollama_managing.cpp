@@ -56,9 +56,7 @@ std::string model_name_in(const Field& body) {
   return body["model"].string_or(body["name"].string_or(""));
 }
 
-void pull(Host& host, Exchange& exchange) {
-  const Json document = parse_body(exchange.request());
-  const Field body(document);
+void pull(Host& host, Exchange& exchange, const Field& body) {
   const bool streams = body["stream"].flag_or(true);
   const std::string asked = model_name_in(body);
   const auto say = [&](const Json& line) {
@@ -88,9 +86,8 @@ void pull(Host& host, Exchange& exchange) {
   respond_json(exchange, success);
 }
 
-void remove(Host& host, Exchange& exchange) {
-  const Json document = parse_body(exchange.request());
-  host.remove(model_name_in(Field(document)));
+void remove(Host& host, Exchange& exchange, const Field& body) {
+  host.remove(model_name_in(body));
   exchange.respond(200, "application/json", "");
 }
 

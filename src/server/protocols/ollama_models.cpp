@@ -97,14 +97,13 @@ void ps(Host& host, Exchange& exchange) {
   respond_json(exchange, {{"models", std::move(models)}});
 }
 
-void show(Host& host, Exchange& exchange) {
-  const Json document = parse_body(exchange.request());
+void show(Host& host, Exchange& exchange, const Field& body) {
   const ModelSwitch::Lease loaded = host.models().peek();
-  const std::string name = model_name_in(Field(document));
+  const std::string name = model_name_in(body);
   const auto [card, use] = model_named(host, exchange.request(), name);
   // Clients pull a model only once they are told that it is missing.
   if (use == ListedModel::Use::Loaded && name.find('/') != std::string::npos &&
-      !host.loaded_as(name))
+      !host.meaning_of(name).loaded)
     throw Refusal(404, fmt::format("model '{}' not found; pull it first", printable(name, 200)));
   Json shown{{"details", details_of(card)},
              {"model_info", model_info_of(card)},

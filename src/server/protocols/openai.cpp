@@ -1,5 +1,6 @@
 #include "server/protocols/openai.h"
 
+#include "server/protocols/models.h"
 #include "server/protocols/reading.h"
 #include "server/protocols/writing.h"
 
@@ -40,10 +41,8 @@ std::optional<std::string> read_response_format(const Field& body) {
   return read_format(format, format["json_schema"]["schema"]);
 }
 
-Completion read_common_fields(const Service& service, std::vector<Question> questions,
-                              const Field& body) {
-  Completion completion{.questions = std::move(questions),
-                        .sampling = read_sampling(service, body)};
+Completion read_common_fields(std::vector<Question> questions, const Field& body) {
+  Completion completion{.questions = std::move(questions), .sampling = read_sampling(body)};
   // OpenAI's penalties look at the whole reply.
   if (!body["repeat_last_n"]) completion.sampling.penalty_window = Sample::max_recent;
   completion.replies_each =
@@ -52,6 +51,16 @@ Completion read_common_fields(const Service& service, std::vector<Question> ques
   const Field limit = body["max_completion_tokens"], older = body["max_tokens"];
   completion.max_tokens = read_token_limit(limit ? limit : older);
   return completion;
+}
+
+Protocol protocol() {
+  return {.routes = {
+              {"POST", "/v1/chat/completions", with_body<chat_completions>},
+              {"POST", "/v1/completions", with_body<completions>},
+              {"POST", "/v1/embeddings", with_body<embeddings>},
+              {"GET", "/v1/models", list_models, no_key},
+              {"GET", "/v1/models/*", get_model, no_key},
+          }};
 }
 
 }  // namespace hearth::server::protocols::openai

@@ -3,17 +3,18 @@
 #include <optional>
 #include <string>
 
-#include "server/hosting/host.h"
-#include "server/protocols/field.h"
+#include "server/protocols/protocol.h"
 #include "server/protocols/responder.h"
 
 // OpenAI's chat completions, completions and embeddings.
 
 namespace hearth::server::protocols::openai {
 
-void chat_completions(Service& service, Exchange& exchange, const Field& body);
-void completions(Service& service, Exchange& exchange, const Field& body);
-void embeddings(Host& host, Exchange& exchange);
+Protocol protocol();
+
+void chat_completions(Host& host, Exchange& exchange, const Field& body);
+void completions(Host& host, Exchange& exchange, const Field& body);
+void embeddings(Host& host, Exchange& exchange, const Field& body);
 
 Json error_of(const Refusal& refusal);
 
@@ -24,7 +25,6 @@ std::optional<std::string> read_format(const Field& format, const Field& schema)
 /// The same, from the body of either kind of completion.
 std::optional<std::string> read_response_format(const Field& body);
 /// With the fields that both kinds of completion have.
-Completion read_common_fields(const Service& service, std::vector<Question> questions,
-                              const Field& body);
+Completion read_common_fields(std::vector<Question> questions, const Field& body);
 
 }  // namespace hearth::server::protocols::openai

@@ -54,8 +54,8 @@ Json call_of(const Block& block) {
 
 class ChatResponder final : public ChoicesResponder {
  public:
-  ChatResponder(Service& service, Exchange& exchange, const Field& body, bool scored)
-      : ChoicesResponder(service, exchange, body,
+  ChatResponder(Service& service, Exchange& exchange, Streaming streaming, bool scored)
+      : ChoicesResponder(service, exchange, streaming,
                          {"chatcmpl-", "chat.completion", "chat.completion.chunk"}),
         scored_(scored) {}
 
@@ -144,10 +144,13 @@ Chat read_chat(const Field& body) {
   return chat;
 }
 
-void chat_completions(Service& service, Exchange& exchange, const Field& body) {
-  Completion completion = read_common_fields(service, {read_chat(body)}, body);
+void chat_completions(Host& host, Exchange& exchange, const Field& body) {
+  Completion completion = read_common_fields({read_chat(body)}, body);
   completion.alternatives = read_alternatives(body);
-  ChatResponder(service, exchange, body, completion.alternatives.has_value()).answer(completion);
+  const Streaming streaming(body);
+  const ModelSwitch::Lease model = model_for(host, exchange, body, completion);
+  ChatResponder(model->service(), exchange, streaming, completion.alternatives.has_value())
+      .answer(completion);
 }
 
 }  // namespace hearth::server::protocols::openai

@@ -45,12 +45,12 @@ Json timings_of(const Usage& usage, int64_t choices) {
 
 }  // namespace
 
-ChoicesResponder::ChoicesResponder(Service& service, Exchange& exchange, const Field& body,
+ChoicesResponder::ChoicesResponder(Service& service, Exchange& exchange, Streaming streaming,
                                    const Names& names)
-    : Responder(service, exchange, body["stream"].flag_or(false), event_stream),
+    : Responder(service, exchange, streaming.is_on, event_stream),
       names_(names),
       id_(std::string(names.id_prefix) + random_id()),
-      streams_usage_(body["stream_options"]["include_usage"].flag_or(false)) {}
+      streams_usage_(streaming.has_usage) {}
 
 std::string ChoicesResponder::chunk(const Reply& reply, const Json& members) const {
   return data_event(chunk_of(Json::array({choice_of(reply, members, nullptr)})));

@@ -8,6 +8,14 @@
 
 namespace hearth::server::protocols::openai {
 
+struct Streaming {
+  explicit Streaming(const Field& body)
+      : is_on(body["stream"].flag_or(false)),
+        has_usage(body["stream_options"]["include_usage"].flag_or(false)) {}
+
+  bool is_on, has_usage;
+};
+
 /// What both kinds of completion put around their choices.
 class ChoicesResponder : public Responder {
  public:
@@ -17,7 +25,7 @@ class ChoicesResponder : public Responder {
     std::string_view chunk;
   };
 
-  ChoicesResponder(Service& service, Exchange& exchange, const Field& body, const Names& names);
+  ChoicesResponder(Service& service, Exchange& exchange, Streaming streaming, const Names& names);
 
  protected:
   /// A chunk with one unfinished choice, which has these members.

@@ -50,9 +50,10 @@ std::vector<int64_t> first_offsets(const Tokenizer& tokenizer, const Completion&
 class TextResponder final : public ChoicesResponder {
  public:
   /// There are no `offsets` unless log-probabilities are asked for.
-  TextResponder(Service& service, Exchange& exchange, const Field& body,
+  TextResponder(Service& service, Exchange& exchange, Streaming streaming,
                 std::vector<int64_t> offsets)
-      : ChoicesResponder(service, exchange, body, {"cmpl-", "text_completion", "text_completion"}),
+      : ChoicesResponder(service, exchange, streaming,
+                         {"cmpl-", "text_completion", "text_completion"}),
         offsets_(std::move(offsets)) {}
 
  private:
@@ -109,17 +110,19 @@ std::vector<Question> read_prompts(const Field& body) {
 
 }  // namespace
 
-void completions(Service& service, Exchange& exchange, const Field& body) {
-  Completion completion = read_common_fields(service, read_prompts(body), body);
+void completions(Host& host, Exchange& exchange, const Field& body) {
+  Completion completion = read_common_fields(read_prompts(body), body);
   if (!body["max_tokens"] && !completion.max_tokens) completion.max_tokens = default_max_tokens;
   if (body["best_of"].find_integer(1).value_or(1) > completion.replies_each)
     body["best_of"].refuse("may not be more than n: this server returns all that it generates");
-  std::vector<int64_t> offsets;
-  if (const auto alternatives = body["logprobs"].find_integer(0, Draw::max_alternatives)) {
+  if (const auto alternatives = body["logprobs"].find_integer(0, Draw::max_alternatives))
     completion.alternatives = static_cast<int>(*alternatives);
-    offsets = first_offsets(service.tokenizer(), completion);
-  }
-  TextResponder(service, exchange, body, std::move(offsets)).answer(completion);
+  const Streaming streaming(body);
+  const ModelSwitch::Lease model = model_for(host, exchange, body, completion);
+  Service& service = model->service();
+  std::vector<int64_t> offsets;
+  if (completion.alternatives) offsets = first_offsets(service.tokenizer(), completion);
+  TextResponder(service, exchange, streaming, std::move(offsets)).answer(completion);
 }
 
 }  // namespace hearth::server::protocols::openai

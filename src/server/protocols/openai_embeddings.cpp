@@ -20,9 +20,8 @@ std::string base64_of(std::span<const float> vector) {
 
 }  // namespace
 
-void embeddings(Host& host, Exchange& exchange) {
-  const Json document = parse_body(exchange.request());
-  const Field body(document), format = body["encoding_format"];
+void embeddings(Host& host, Exchange& exchange, const Field& body) {
+  const Field format = body["encoding_format"];
   forbid_stray_images(body, embeds_only_text);
   const bool packed = format && format.one_of({"float", "base64"}) == "base64";
   const Embeddings result = host.embeddings().embed(

@@ -19,15 +19,6 @@ constexpr std::string_view preview_policy =
     "style-src 'unsafe-inline'; img-src data: blob:; font-src data:; base-uri 'none'; "
     "form-action 'none'; frame-ancestors 'self'";
 
-}  // namespace
-
-void root(Host& host, Exchange& exchange) {
-  exchange.add_header("Vary", "Accept");
-  if (exchange.request().from_browser) return asset(host, exchange);
-  // Clients look for these words.
-  exchange.respond(200, "text/plain; charset=utf-8", "Ollama is running");
-}
-
 void asset(Host& /*host*/, Exchange& exchange) {
   const std::string& path = exchange.request().path;
   const PageAsset* found = find_page_asset(path);
@@ -38,6 +29,20 @@ void asset(Host& /*host*/, Exchange& exchange) {
   exchange.add_header("Referrer-Policy", "no-referrer");
   if (path != "/") exchange.keep_out_of_log();
   exchange.respond(200, found->content_type, found->bytes);
+}
+
+/// The page for a browser, and Ollama's greeting for any other client.
+void root(Host& host, Exchange& exchange) {
+  exchange.add_header("Vary", "Accept");
+  if (exchange.request().from_browser) return asset(host, exchange);
+  // Clients look for these words.
+  exchange.respond(200, "text/plain; charset=utf-8", "Ollama is running");
+}
+
+}  // namespace
+
+Protocol protocol() {
+  return {.routes = {{"GET", "/", root, no_key}, {"GET", "/assets/*", asset, no_key}}};
 }
 
 }  // namespace hearth::server::protocols::page

@@ -15,22 +15,16 @@ namespace {
 
 constexpr std::string_view misplaced_image = "is an image, which only the user or a tool can show";
 
-std::vector<Sampling::Bias> read_biases(const Service& service, const Field& settings) {
-  const int vocabulary = service.settings().card.vocabulary;
+std::vector<Sampling::Bias> read_biases(const Field& logit_bias) {
   std::map<Token, float> added;
-  for (const auto& [key, bias] : settings["logit_bias"].members()) {
+  for (const auto& [key, bias] : logit_bias.members()) {
     if (!bias) continue;
     Token token = 0;
     const auto [end, error] = std::from_chars(key.data(), key.data() + key.size(), token);
-    if (error != std::errc() || end != key.data() + key.size() || token < 0 || token >= vocabulary)
-      bias.refuse(fmt::format("names no token; use ids from 0 to {}", vocabulary - 1));
+    if (error != std::errc() || end != key.data() + key.size() || token < 0)
+      bias.refuse("names no token; use a token's id");
     if (std::abs(bias.number()) > 100) bias.refuse("must be from -100 to 100");
     added[token] = static_cast<float>(bias.number());
-  }
-  if (settings["ignore_eos"].flag_or(false)) {
-    for (Token token = 0; token < vocabulary; ++token) {
-      if (service.tokenizer().ends_generation(token)) added[token] = -INFINITY;
-    }
   }
   std::vector<Sampling::Bias> biases;
   for (const auto& [token, amount] : added) biases.push_back({token, amount});
@@ -83,16 +77,16 @@ std::string read_text_part(const Field& part) {
 
 }  // namespace
 
-Sampling read_sampling(const Service& service, const Field& settings) {
-  Sampling sampling = service.default_sampling();
-  sampling.temperature = settings["temperature"].number_or(sampling.temperature);
-  sampling.top_p = settings["top_p"].number_or(sampling.top_p);
-  sampling.min_p = settings["min_p"].number_or(sampling.min_p);
-  sampling.repeat_penalty = settings["repeat_penalty"].number_or(sampling.repeat_penalty);
-  sampling.presence_penalty = settings["presence_penalty"].number_or(sampling.presence_penalty);
-  sampling.frequency_penalty = settings["frequency_penalty"].number_or(sampling.frequency_penalty);
-  sampling.seed = read_seed(settings["seed"]).value_or(sampling.seed);
-  sampling.biases = read_biases(service, settings);
+SamplingChanges read_sampling(const Field& settings) {
+  SamplingChanges sampling{.temperature = settings["temperature"].find_number(),
+                           .top_p = settings["top_p"].find_number(),
+                           .min_p = settings["min_p"].find_number(),
+                           .repeat_penalty = settings["repeat_penalty"].find_number(),
+                           .presence_penalty = settings["presence_penalty"].find_number(),
+                           .frequency_penalty = settings["frequency_penalty"].find_number(),
+                           .seed = read_seed(settings["seed"]),
+                           .biases = read_biases(settings["logit_bias"]),
+                           .never_ends = settings["ignore_eos"].flag_or(false)};
   // For these two, -1 is all that there is.
   if (const auto top_k = settings["top_k"].find_integer(-1, INT32_MAX))
     sampling.top_k = std::max<int64_t>(*top_k, 0);

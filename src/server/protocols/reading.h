@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "server/completion.h"
 #include "server/protocols/field.h"
-#include "server/service.h"
 
 // The parts of a request that several protocols spell alike.
 
@@ -16,8 +16,8 @@ constexpr std::string_view embeds_only_text = "this server embeds only text";
 /// The schema of JSON mode.
 constexpr std::string_view any_object = R"({"type":"object"})";
 
-/// The model's defaults, but for the members of `settings`, as OpenAI and llama.cpp name them.
-Sampling read_sampling(const Service& service, const Field& settings);
+/// From the members of `settings`, as OpenAI and llama.cpp name them.
+SamplingChanges read_sampling(const Field& settings);
 
 /// A string or a list of them. Empty ones are left out.
 std::vector<std::string> read_stop_strings(const Field& stop);

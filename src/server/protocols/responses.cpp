@@ -8,7 +8,8 @@ namespace hearth::server::protocols::responses {
 namespace {
 
 /// The members in which a response repeats its request.
-Json settings_of(const Field& body, const Completion& completion) {
+Json settings_of(const Service& service, const Field& body, const Completion& completion) {
+  const Sampling sampling = service.sampling_with(completion.sampling);
   const auto given = [&](const char* key, const Json& fallback) {
     return body[key] ? body[key].json() : fallback;
   };
@@ -23,11 +24,11 @@ Json settings_of(const Field& body, const Completion& completion) {
           {"previous_response_id", nullptr},
           {"reasoning", given("reasoning", nullptr)},
           {"store", false},
-          {"temperature", completion.sampling.temperature},
+          {"temperature", sampling.temperature},
           {"text", given("text", {{"format", {{"type", "text"}}}})},
           {"tool_choice", given("tool_choice", "auto")},
           {"tools", std::move(tools)},
-          {"top_p", completion.sampling.top_p},
+          {"top_p", sampling.top_p},
           {"truncation", "disabled"}};
 }
 
@@ -65,9 +66,9 @@ Json part_of(const Block& block) {
 class ItemResponder final : public Responder {
  public:
   ItemResponder(Service& service, Exchange& exchange, const Field& body, const Request& request)
-      : Responder(service, exchange, body["stream"].flag_or(false), event_stream),
+      : Responder(service, exchange, request.streams, event_stream),
         tools_(request.tools),
-        settings_(settings_of(body, request.completion)) {}
+        settings_(settings_of(service, body, request.completion)) {}
 
  private:
   ToolName tool_of(const Block& block) const {
@@ -219,18 +220,23 @@ class ItemResponder final : public Responder {
   int64_t sequence_number_ = 0;
 };
 
-}  // namespace
-
-void create(Service& service, Exchange& exchange, const Field& body) {
-  const Request request = read_request(service, body);
-  ItemResponder responder(service, exchange, body, request);
+void create(Host& host, Exchange& exchange, const Field& body) {
+  const Request request = read_request(body);
+  const ModelSwitch::Lease model = model_for(host, exchange, body, request.completion);
+  ItemResponder responder(model->service(), exchange, body, request);
   try {
     responder.answer(request.completion);
   } catch (const Overflow& overflow) {
     // Codex knows this error only as an event.
-    if (!body["stream"].flag_or(false)) throw;
+    if (!request.streams) throw;
     responder.stream_refusal(overflow);
   }
+}
+
+}  // namespace
+
+Protocol protocol() {
+  return {.routes = {{"POST", "/v1/responses", with_body<create>}}};
 }
 
 }  // namespace hearth::server::protocols::responses

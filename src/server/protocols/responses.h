@@ -3,14 +3,13 @@
 #include <map>
 #include <string>
 
-#include "server/protocols/field.h"
-#include "server/service.h"
+#include "server/protocols/protocol.h"
 
 // OpenAI's Responses. Nothing is stored, so each request brings its whole conversation.
 
 namespace hearth::server::protocols::responses {
 
-void create(Service& service, Exchange& exchange, const Field& body);
+Protocol protocol();
 
 /// What the client calls a tool. To the model, each is a function with a name of one piece.
 struct ToolName {
@@ -22,9 +21,10 @@ struct ToolName {
 struct Request {
   Completion completion;
   std::map<std::string, ToolName> tools;  // by the name that the model sees
+  bool streams = false;
 };
 
-Request read_request(const Service& service, const Field& body);
+Request read_request(const Field& body);
 /// Whether the client runs it. Tools that OpenAI would host are passed over.
 bool is_offered(const Field& tool);
 

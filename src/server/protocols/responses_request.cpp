@@ -163,7 +163,7 @@ bool is_offered(const Field& tool) {
   return type == "function" || type == "custom" || type == "namespace";
 }
 
-Request read_request(const Service& service, const Field& body) {
+Request read_request(const Field& body) {
   for (const char* stored : {"previous_response_id", "conversation", "prompt", "background"})
     body[stored].forbid("this server stores nothing, so send the whole conversation as input");
   forbid_stray_images(body, place_for_input_image);
@@ -184,10 +184,10 @@ Request read_request(const Service& service, const Field& body) {
   const Field format = body["text"]["format"];
   chat.answer_schema = openai::read_format(format, format["schema"]);
 
-  Completion completion{.questions = {std::move(chat)}, .sampling = read_sampling(service, body)};
+  Completion completion{.questions = {std::move(chat)}, .sampling = read_sampling(body)};
   completion.max_tokens = read_token_limit(body["max_output_tokens"]);
   completion.alternatives = read_included_logprobs(body);
-  return {std::move(completion), std::move(reader.names)};
+  return {std::move(completion), std::move(reader.names), body["stream"].flag_or(false)};
 }
 
 }  // namespace hearth::server::protocols::responses

@@ -1,5 +1,6 @@
 #include "server/library/library.h"
 
+#include "formats/gguf.h"
 #include "server/library/fixture.h"
 #include "server/library/hub_name.h"
 #include "server/library/suggestions.h"
@@ -86,6 +87,19 @@ TEST_F(ModelLibrary, ReadsAHeaderAgainOnlyWhenItsFileHasChanged) {
   EXPECT_TRUE(library.find("own").value().card);
   fs::last_write_time(own, written + 1s);
   EXPECT_FALSE(library.find("own").value().card);
+}
+
+TEST_F(ModelLibrary, NoticesTheArrivalOfAFileThatAHeaderNames) {
+  Gguf model = read_gguf(TinyModel("deepseek41").write(home.path() / "whole"));
+  model.metadata.set_string("deepseek41.engram.file", "tables.gguf");
+  const StoredTensor table = model.tensors.extract("per_layer_token_embd.weight").mapped();
+  const TensorTable tables{{"blk.1.engram_embd.weight", table},
+                           {"blk.3.engram_embd.weight", table}};
+  write_gguf(home.path() / "apart.gguf", model.metadata, model.tensors);
+  library.add("apart", home.path() / "apart.gguf");
+  EXPECT_THAT(library.find("apart").value().problem, testing::HasSubstr("tables.gguf"));
+  write_gguf(home.path() / "tables.gguf", Metadata(), tables);
+  EXPECT_EQ(library.find("apart").value().problem, "");
 }
 
 TEST_F(ModelLibrary, RemovesAFolderModelWithoutItsNeighbours) {
