@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "amica/passes/precision.h"
 #include "amica/passes/vulkan/jobs.h"
-#include "amica/passes/vulkan/precision.h"
 #include "base/arithmetic.h"
 #include "base/strings.h"
 #include "compute/gpu_module.h"
@@ -308,6 +308,6 @@ extern "C" [[gnu::visibility("default")]] hearth::amica::Passes* hearth_open_vul
     const char* version, const hearth::amica::Layout& layout,
     const hearth::DeviceOptions& options) {
   hearth::require_same_build("libhearth-vulkan-amica.so", version);
-  hearth::amica::require_float32_for_vulkan(options.precision);
+  hearth::amica::require_precision(options);
   return new hearth::amica::VulkanPasses(layout, options.card);
 }
