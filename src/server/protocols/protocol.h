@@ -2,6 +2,8 @@
 
 #include <vector>
 
+#include <nlohmann/json.hpp>
+
 #include "server/hosting/host.h"
 #include "server/protocols/field.h"
 #include "server/routes.h"
