@@ -91,7 +91,7 @@ struct Iq1S : QuantizedType<BlockIq1S, 32, 16> {
 };
 
 /// Each entry has a shift of its own, so it is a part of the code: 0 for -1/8 and 2 for 1/8.
-struct Iq1M : QuantizedType<BlockIq1M, 16, 18> {
+struct Iq1M : QuantizedType<BlockIq1M, 16, 18, 9> {
   alignas(64) uint16_t indices[32];
   alignas(64) uint16_t shifts[32];
 
@@ -99,8 +99,8 @@ struct Iq1M : QuantizedType<BlockIq1M, 16, 18> {
     // The product gathers the top nibbles of the four words in the top word.
     const uint64_t nibbles = read<uint64_t>(b[0].scales) >> 12 & 0x000F000F000F000F;
     const auto d = static_cast<uint16_t>(nibbles * 0x0001001001001000 >> 48);
-    return centred_factors<16, 9>(odd_multiples(d, sixteen_fields<3, iq1_position>(b[0].scales)),
-                                  0.125F);
+    return centred_factors<16, zero>(odd_multiples(d, sixteen_fields<3, iq1_position>(b[0].scales)),
+                                     0.125F);
   }
   HEARTH_INLINE void prepare(Blocks<Block> b) {
     const Ints high = high_bytes<4, [](int i) { return 4 * i; }>(read<Words4>(b[0].high));
@@ -117,7 +117,7 @@ struct Iq1M : QuantizedType<BlockIq1M, 16, 18> {
 
 /// A type whose grid holds magnitudes of at most Zero.
 template <class Block, int Group, int Zero, const auto& Plain, const auto& Packed>
-struct SignedGridType : QuantizedType<Block, Group, 2 * Zero> {
+struct SignedGridType : QuantizedType<Block, Group, 2 * Zero, Zero> {
   SignedEntries<Plain, Packed> entries;
 
   HEARTH_INLINE static Factors<Group> factors_from(uint16_t d, Ints scales, float unit) {
@@ -173,7 +173,7 @@ struct Iq2Xxs : SignedGridType<BlockIq2Xxs, 32, 43, iq2_xxs_grid, iq2_xxs_packed
     const Ints indices = pick_bytes(words<0>(b), constant<uint8_t, index_byte>());
     const Ints sevens = shift_words(pick_bytes(words(b), constant<uint8_t, sign_byte>()),
                                     constant<uint16_t, sign_bit>());
-    return dealt_entries<max_code / 2>(iq2_xxs_packed_grid, indices, sevens);
+    return dealt_entries<zero>(iq2_xxs_packed_grid, indices, sevens);
   }
 #endif
 };
@@ -197,7 +197,7 @@ struct Iq2Xs : SignedGridType<BlockIq2Xs, 16, 43, iq2_xs_grid, iq2_xs_packed_gri
   static constexpr int hand = 2;
   HEARTH_INLINE static CrossedCodes dealt_codes(Blocks<Block> b) {
     const Ints words = load<Ints>(b[0].entries);
-    return dealt_entries<max_code / 2>(iq2_xs_packed_grid, words, words >> 9);
+    return dealt_entries<zero>(iq2_xs_packed_grid, words, words >> 9);
   }
 #endif
 };

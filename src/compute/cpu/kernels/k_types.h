@@ -25,13 +25,13 @@ struct Q2K : QuantizedType<BlockQ2K, 16, 3> {
   }
 };
 
-struct Q3K : QuantizedType<BlockQ3K, 16, 7> {
+struct Q3K : QuantizedType<BlockQ3K, 16, 7, 4> {
   HEARTH_INLINE static Factors<16> factors(Blocks<Block> b) {
     const auto words = read<Words4>(b[0].pairs + 60);  // words 1 to 3 are the scales
     const Words4 low = __builtin_shufflevector(words, words, 1, 2, 1, 2) >> Words4{0, 0, 4, 4};
     const Words4 high = __builtin_shufflevector(words, words, 3, 3, 3, 3) >> Words4{0, 2, 4, 6};
     const auto scales = Bytes16((low & 0x0F0F0F0F) | (high & 0x03030303) << 4) - 32;
-    return centred_factors<16, 4>(to_floats(from_i8(Words4(scales))) * splat_f16(b[0].d));
+    return centred_factors<16, zero>(to_floats(from_i8(Words4(scales))) * splat_f16(b[0].d));
   }
   template <int Step>
   HEARTH_INLINE static Ints codes(Blocks<Block> b) {
@@ -69,10 +69,10 @@ struct Q5K : QuantizedType<BlockQ5K, 32, 31> {
   }
 };
 
-struct Q6K : QuantizedType<BlockQ6K, 16, 63> {
+struct Q6K : QuantizedType<BlockQ6K, 16, 63, 32> {
   HEARTH_INLINE static Factors<16> factors(Blocks<Block> b) {
     const Floats scales = to_floats(from_i8(read<Words4>(b[0].scales)));
-    return centred_factors<16, 32>(scales * splat_f16(b[0].d));
+    return centred_factors<16, zero>(scales * splat_f16(b[0].d));
   }
   template <int Step>
   HEARTH_INLINE static Ints codes(Blocks<Block> b) {
@@ -83,18 +83,17 @@ struct Q6K : QuantizedType<BlockQ6K, 16, 63> {
   }
 };
 
-struct Iq4Xs : QuantizedType<BlockIq4Xs, 32, byte_max_code> {
+struct Iq4Xs : QuantizedType<BlockIq4Xs, 32, byte_max_code, byte_zero> {
   HEARTH_INLINE static Factors<32> factors(Blocks<Block> b) {
     const Ints low = eight_fields<4>(read<int32_t>(b[0].scale_nibbles));
     const Ints high = eight_fields<2>(read<uint16_t>(b[0].scale_pairs));
     const Floats scales = to_floats((low | high << 4) - splat(32));
-    return centred_factors<32, byte_zero>(scales * splat_f16(b[0].d));
+    return centred_factors<32, zero>(scales * splat_f16(b[0].d));
   }
   template <int Step>
   HEARTH_INLINE static Ints codes(Blocks<Block> b) {
     const uint8_t* nibbles = b[0].nibbles + 32 * Step;
-    return values_of<byte_zero>(iq4_values,
-                                alternate_nibbles(load_each_twice(nibbles, nibbles + 16)));
+    return values_of<zero>(iq4_values, alternate_nibbles(load_each_twice(nibbles, nibbles + 16)));
   }
 };
 

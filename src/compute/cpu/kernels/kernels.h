@@ -16,6 +16,7 @@ struct UnpackedSpan {
 struct Unpacker {
   int group;
   int max_code;
+  int zero;
   /// Unpacks the span that starts at weight `first` of a row of `width`.
   void (*unpack)(const std::byte* row, int first, int width, UnpackedSpan& out);
 };

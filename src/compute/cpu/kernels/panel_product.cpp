@@ -39,7 +39,8 @@ void panel_product(const Product& product) {
 #endif
   with_type(product.type, [&]<class Type>(const Type&) {
     if constexpr (Quantized<Type>) {
-      multiply_by_panels<IntegerPanel<Type::group, code_range<Type>()>>(product);
+      multiply_by_panels<IntegerPanel<Type::group, code_range<Type>(), Type::zero != free_offsets>>(
+          product);
     }
   });
 }

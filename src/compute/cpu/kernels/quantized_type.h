@@ -7,6 +7,7 @@
 // at a time, by an object that has:
 //   group        how many weights share a scale and an offset
 //   max_code     the largest code, or signed_codes, which have no offset
+//   zero         the code that stands for 0, if every offset is -zero * scale; or else free_offsets
 //   factors()    each group's scale, and then each group's offset
 //   prepare()    works out what the span's codes need, and keeps it in the object
 //   codes<i>()   codes 64 i to 64 i + 63, as bytes
@@ -30,11 +31,14 @@ struct Factors {
   Floats vector[vectors];
 };
 
-template <class BlockType, int Group, int MaxCode>
+constexpr int free_offsets = -1;
+
+template <class BlockType, int Group, int MaxCode, int Zero = free_offsets>
 struct QuantizedType {
   using Block = BlockType;
   static constexpr int group = Group;
   static constexpr int max_code = MaxCode;
+  static constexpr int zero = Zero;
 
   HEARTH_INLINE void prepare(Blocks<Block> /*b*/) {}
 };

@@ -24,17 +24,17 @@ HEARTH_INLINE Ints small_block_nibbles(Blocks<Block> b) {
   return alternate_nibbles(load_each_twice(b[2 * Step].nibbles, b[2 * Step + 1].nibbles));
 }
 
-template <class Block, int MaxCode>
-struct LinearSmallType : QuantizedType<Block, 32, MaxCode> {
+template <class Block, int MaxCode, int Zero = free_offsets>
+struct LinearSmallType : QuantizedType<Block, 32, MaxCode, Zero> {
   HEARTH_INLINE static Factors<32> factors(Blocks<Block> b) {
-    if constexpr (requires { b[0].m; }) {
+    if constexpr (Zero == free_offsets) {
       const auto pair = [&](int i) HEARTH_INLINE_LAMBDA { return read<uint32_t>(&b[i]); };  // d, m
       const auto low = Halves8(Words4{pair(0), pair(1), pair(2), pair(3)});
       const auto high = Halves8(Words4{pair(4), pair(5), pair(6), pair(7)});
       return {from_f16(__builtin_shufflevector(low, high, 0, 2, 4, 6, 8, 10, 12, 14),
                        __builtin_shufflevector(low, high, 1, 3, 5, 7, 9, 11, 13, 15))};
     } else {
-      return small_block_factors<(MaxCode + 1) / 2>(b);
+      return small_block_factors<Zero>(b);
     }
   }
   template <int Step>
@@ -48,12 +48,12 @@ struct LinearSmallType : QuantizedType<Block, 32, MaxCode> {
   }
 };
 
-using Q40 = LinearSmallType<BlockQ40, 15>;
+using Q40 = LinearSmallType<BlockQ40, 15, 8>;
 using Q41 = LinearSmallType<BlockQ41, 15>;
-using Q50 = LinearSmallType<BlockQ50, 31>;
+using Q50 = LinearSmallType<BlockQ50, 31, 16>;
 using Q51 = LinearSmallType<BlockQ51, 31>;
 
-struct Q80 : QuantizedType<BlockQ80, 32, byte_max_code> {
+struct Q80 : QuantizedType<BlockQ80, 32, byte_max_code, byte_zero> {
   HEARTH_INLINE static Factors<32> factors(Blocks<Block> b) {
     return small_block_factors<byte_zero>(b);
   }
@@ -63,7 +63,7 @@ struct Q80 : QuantizedType<BlockQ80, 32, byte_max_code> {
   }
 };
 
-struct Iq4Nl : QuantizedType<BlockIq4Nl, 32, byte_max_code> {
+struct Iq4Nl : QuantizedType<BlockIq4Nl, 32, byte_max_code, byte_zero> {
   HEARTH_INLINE static Factors<32> factors(Blocks<Block> b) {
     return small_block_factors<byte_zero>(b);
   }
@@ -73,9 +73,7 @@ struct Iq4Nl : QuantizedType<BlockIq4Nl, 32, byte_max_code> {
   }
 };
 
-struct Mxfp4 : QuantizedType<BlockMxfp4, 32, 24> {
-  static constexpr int zero = max_code / 2;
-
+struct Mxfp4 : QuantizedType<BlockMxfp4, 32, 24, 12> {
   /// The exponent is a float's own. So the least of them, 2^-127, reads as 0.
   HEARTH_INLINE static Factors<32> factors(Blocks<Block> b) {
     const Halves8 powers = gather(b, &Block::exponent) << 7;
@@ -94,7 +92,7 @@ HEARTH_INLINE Words4 first_words(Blocks<Block> b) {
                 read<uint32_t>(&b[3])};
 }
 
-struct Nvfp4 : QuantizedType<BlockNvfp4, 16, Mxfp4::max_code> {
+struct Nvfp4 : QuantizedType<BlockNvfp4, 16, Mxfp4::max_code, Mxfp4::zero> {
   /// A scale has the bits of a float16 that is 256 times smaller.
   HEARTH_INLINE static Factors<16> factors(Blocks<Block> b) {
     const auto all = Bytes16(first_words(b));
@@ -102,7 +100,7 @@ struct Nvfp4 : QuantizedType<BlockNvfp4, 16, Mxfp4::max_code> {
     const Halves8 even = (pairs & 0xFF) << 7, odd = (pairs >> 8) << 7;
     const Floats scales = from_f16(__builtin_shufflevector(even, odd, 0, 8, 1, 9, 2, 10, 3, 11),
                                    __builtin_shufflevector(even, odd, 4, 12, 5, 13, 6, 14, 7, 15));
-    return centred_factors<16, Mxfp4::zero>(scales, 128);
+    return centred_factors<16, zero>(scales, 128);
   }
   template <int Step>
   HEARTH_INLINE static Ints codes(Blocks<Block> b) {
@@ -114,15 +112,15 @@ struct Nvfp4 : QuantizedType<BlockNvfp4, 16, Mxfp4::max_code> {
       bytes.part[Part] = shuffle<own_eight_twice>(bytes.part[Part], bytes.part[Part]);
     });
     const Ints shifts = constant<int32_t, [](int lane) { return lane / 2 % 2 * 4; }>();
-    return values_of<Mxfp4::zero>(doubled_fp4_values, (bytes >> shifts) & splat_byte(15));
+    return values_of<zero>(doubled_fp4_values, (bytes >> shifts) & splat_byte(15));
   }
 };
 
-struct Q20 : QuantizedType<BlockQ20, 32, 3> {
+struct Q20 : QuantizedType<BlockQ20, 32, 3, 1> {
   HEARTH_INLINE static Factors<32> factors(Blocks<Block> b) {
     const auto heads = Halves8(first_words(b));
     const Halves8 d = __builtin_shufflevector(heads, heads, 0, 0, 2, 2, 4, 4, 6, 6);
-    return centred_factors<32, 1>(from_f16(d, d));
+    return centred_factors<32, zero>(from_f16(d, d));
   }
   template <int Step>
   HEARTH_INLINE static Ints codes(Blocks<Block> b) {

@@ -51,7 +51,7 @@ void decode_floats(const std::byte* items, int count, float* out) {
 Unpacker unpacker_of(DType type) {
   return with_type(type, []<class Type>(const Type&) {
     if constexpr (Quantized<Type>) {
-      return Unpacker{Type::group, Type::max_code, unpack<Type>};
+      return Unpacker{Type::group, Type::max_code, Type::zero, unpack<Type>};
     } else {
       return Unpacker{};
     }
