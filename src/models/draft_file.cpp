@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/error.h"
+#include "base/file.h"
 #include "base/strings.h"
 #include "formats/gguf.h"
 #include "hub/draft_heads.h"
