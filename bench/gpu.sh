@@ -18,9 +18,13 @@ part_selftest() {
 }
 
 part_models() {
-  "$bundle/bin/tests/test_compute" --gtest_filter='Long/*:*HandOffs*:*LargeProducts*' &&
-    "$bundle/bin/tests/test_models" --gtest_filter='Tiny/Architectures.*:FlashNext.*:DeepSeek.*:Vision.*:Embedders.Match*:Embedders.Give*' &&
-    "$bundle/bin/tests/test_engine" --gtest_filter="*/$device:*DecodedRow*:SeenImages.*:JobsWithImages.*:*VisionTower*:-*CachedExperts*"
+  local tests=$bundle/bin/tests failed=0
+  "$tests/test_compute" --gtest_filter='Long/*:*HandOffs*:*LargeProducts*' || failed=1
+  "$tests/test_models" --gtest_filter='Tiny/Architectures.*:FlashNext.*:DeepSeek.*:Vision.*:Embedders.Match*:Embedders.Give*' ||
+    failed=1
+  "$tests/test_engine" --gtest_filter="*/$device:*DecodedRow*:SeenImages.*:JobsWithImages.*:*VisionTower*:-*CachedExperts*" ||
+    failed=1
+  return "$failed"
 }
 
 # With CHAT_MODEL naming a real GGUF, it also times that with drafts and without.

@@ -1,5 +1,7 @@
 #include <gtest/gtest.h>
 
+#include <thread>
+
 #include "compute/selftest/rig.h"
 #include "support/helpers.h"
 #include "tested_device.h"
@@ -37,7 +39,10 @@ TEST_P(HandOffs, OnlyTheAnsweredRowsChangeAndOnlyAtTheReceive) {
 TEST_P(HandOffs, EachSendIsServedInTurnThoughNoneIsReceived) {
   const Array<int32_t> number = rig.array<int32_t>({0});
   std::vector<int32_t> seen;
-  const auto work = [&](Exchange& exchange) { seen.push_back(exchange.parcel<int32_t>(0)[0]); };
+  const auto work = [&](Exchange& exchange) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(2));  // lets the device run ahead
+    seen.push_back(exchange.parcel<int32_t>(0)[0]);
+  };
   const auto hand_off = device->prepare({.parcels = {{number, 1}}, .work = work});
   const auto recorded = device->record([&] { hand_off->send(); });
   for (const int32_t value : {1, 2, 3, 4, 5}) {

@@ -20,6 +20,9 @@ class Courier::Prepared final : public HandOff {
         memory_(MailboxLayout(errand_).bytes),
         mailbox_(errand_, memory_.data()) {
     *mailbox_.status() = 0;
+    // Not on the device's queue, which may be recording.
+    check(cudaMemsetAsync(ticket_.data(), 0, ticket_.size(), cudaStreamPerThread), "clearing");
+    check(cudaStreamSynchronize(cudaStreamPerThread), "clearing");
   }
 
   // An exception may have cut the step short of its wait.
@@ -29,7 +32,7 @@ class Courier::Prepared final : public HandOff {
   }
 
   void send() override {
-    SendJob job{courier_.board(), courier_.own_board(), ticket()};
+    SendJob job{link()};
     for (int i = 0; i < std::ssize(errand_.parcels); ++i) {
       const Parcel& parcel = errand_.parcels[i];
       job.parcels[i] = {reinterpret_cast<const uint32_t*>(address(parcel.start)),
@@ -45,23 +48,24 @@ class Courier::Prepared final : public HandOff {
 
   void receive() override {
     courier_.enter_();
-    run(courier_.context_,
-        ReceiveJob{.board = courier_.board(),
-                   .own_board = courier_.own_board(),
-                   .ticket = ticket(),
-                   .awaited = address(errand_.awaited),
-                   .deadline_nanoseconds = static_cast<int64_t>(errand_.deadline * 1e9),
-                   .status = mailbox_.status(),
-                   .row_numbers = mailbox_.row_numbers(),
-                   .rows = mailbox_.row_room(0),
-                   .row_floats = static_cast<int>(mailbox_.row_floats()),
-                   .out = address(errand_.answer.data),
-                   .width = errand_.answer.width,
-                   .stride = errand_.answer.stride});
+    run(courier_.context_, ReceiveJob{.link = link(),
+                                      .awaited = address(errand_.awaited),
+                                      .row_numbers = mailbox_.row_numbers(),
+                                      .rows = mailbox_.row_room(0),
+                                      .row_floats = static_cast<int>(mailbox_.row_floats()),
+                                      .out = address(errand_.answer.data),
+                                      .width = errand_.answer.width,
+                                      .stride = errand_.answer.stride});
   }
 
  private:
-  uint64_t* ticket() const { return reinterpret_cast<uint64_t*>(ticket_.data()); }
+  Link link() const {
+    return {.board = courier_.board(),
+            .own_board = courier_.own_board(),
+            .open_ticket = reinterpret_cast<uint64_t*>(ticket_.data()),
+            .status = mailbox_.status(),
+            .deadline_nanoseconds = static_cast<int64_t>(errand_.deadline * 1e9)};
+  }
 
   Courier& courier_;
   Errand errand_;

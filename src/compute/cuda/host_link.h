@@ -42,20 +42,23 @@ constexpr uint64_t answer_status(uint64_t ticket, int rows) {
   return ticket << status_row_bits | rows;
 }
 
-struct SendJob {
+/// What both ends of a hand-off know.
+struct Link {
   Board* board;
-  Board* own_board;  // a copy in the GPU's memory, which is quicker for it to read
-  uint64_t* ticket;  // where the receive finds it
+  Board* own_board;       // a copy in the GPU's memory, which is quicker for it to read
+  uint64_t* open_ticket;  // of the last send, or 0 once that has been received
+  const uint64_t* status;
+  int64_t deadline_nanoseconds;
+};
+
+struct SendJob {
+  Link link;
   WordCopy parcels[Errand::max_parcels] = {};
 };
 
 struct ReceiveJob {
-  Board* board;
-  Board* own_board;
-  const uint64_t* ticket;
+  Link link;
   const int32_t* awaited;  // see Errand
-  int64_t deadline_nanoseconds;
-  const uint64_t* status;
   const int32_t* row_numbers;
   const float* rows;
   int row_floats;  // a multiple of 4

@@ -61,11 +61,18 @@ HEARTH_DEVICE int uniform_warp_index() {
   return __shfl_sync(all_lanes, warp_index(), 0);
 }
 
-/// Waits until the kernel before this one has finished, and then lets the next one start. So what
-/// the kernel before that one wrote may be read even earlier.
-HEARTH_DEVICE void await_inputs() {
+/// Waits until the kernel before this one has finished. The next one may not start yet.
+HEARTH_DEVICE void await_last_kernel() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+/// The same, and then lets the next one start, once one thread of each block has. So what the
+/// kernel before the last one wrote may be read even earlier.
+HEARTH_DEVICE void await_inputs() {
+  await_last_kernel();
+#if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.launch_dependents;");
 #endif
 }

@@ -11,13 +11,6 @@ constexpr int link_threads = 1024;
 static_assert(UploadBatch::max_words <= link_threads);
 static_assert(Errand::max_rows < 1 << status_row_bits);
 
-/// The first half of await_inputs(): the next kernel may not start yet.
-HEARTH_DEVICE void await_last_kernel() {
-#if __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.wait;" ::: "memory");
-#endif
-}
-
 HEARTH_DEVICE uint64_t acquire_from_host(const uint64_t* word) {
   uint64_t value;
   asm volatile("ld.acquire.sys.u64 %0, [%1];" : "=l"(value) : "l"(word) : "memory");
@@ -62,34 +55,42 @@ __global__ __launch_bounds__(link_threads) void upload_kernel(
   __threadfence();
 }
 
+/// The number of rows in the host's answer. One thread polls, and only until the deadline.
+HEARTH_DEVICE int await_answer(const Link& link) {
+  if (__ldcg(&link.own_board->missed) != 0) return 0;
+  const uint64_t ticket = __ldcg(link.open_ticket);
+  const int64_t start = nanoseconds();
+  // The last look follows the deadline, in case this thread was the one that was held up.
+  for (bool late = false; !late;) {
+    late = nanoseconds() - start > link.deadline_nanoseconds;
+    const uint64_t status = acquire_from_host(link.status);
+    if (status >> status_row_bits >= ticket)
+      return static_cast<int>(status & ((1 << status_row_bits) - 1));
+  }
+  link.own_board->missed = 1;
+  release_to_host(&link.board->missed, 1);
+  return 0;
+}
+
 __global__ __launch_bounds__(link_threads) void send_kernel(const __grid_constant__ SendJob job) {
+  const Link& link = job.link;
   await_inputs();
-  if (__ldcg(&job.own_board->missed) != 0) return;  // the host may still be reading
-  const uint64_t ticket = __ldcg(&job.own_board->sent) + 1;
+  // The host may still be reading the mailbox if the last send was not received, or was late.
+  const bool is_open = __ldcg(link.open_ticket) != 0;
+  bool has_missed = __ldcg(&link.own_board->missed) != 0;
+  const uint64_t ticket = __ldcg(&link.own_board->sent) + 1;
+  if (is_open) {
+    if (threadIdx.x == 0) await_answer(link);
+    __syncthreads();
+    has_missed = __ldcg(&link.own_board->missed) != 0;
+  }
+  if (has_missed) return;
 #pragma unroll
   for (const WordCopy& parcel : job.parcels) copy_words(parcel);
   __syncthreads();
   if (threadIdx.x != 0) return;
-  release_to_host(&job.board->sent, ticket);
-  *job.ticket = job.own_board->sent = ticket;
-}
-
-/// The number of rows in the host's answer. One thread polls, and only until the deadline.
-HEARTH_DEVICE int await_answer(const ReceiveJob& job) {
-  if (job.awaited != nullptr && __ldcg(job.awaited) == 0) return 0;
-  if (__ldcg(&job.own_board->missed) != 0) return 0;
-  const uint64_t ticket = __ldcg(job.ticket);
-  const int64_t start = nanoseconds();
-  // The last look follows the deadline, in case this thread was the one that was held up.
-  for (bool late = false; !late;) {
-    late = nanoseconds() - start > job.deadline_nanoseconds;
-    const uint64_t status = acquire_from_host(job.status);
-    if (status >> status_row_bits >= ticket)
-      return static_cast<int>(status & ((1 << status_row_bits) - 1));
-  }
-  job.own_board->missed = 1;
-  release_to_host(&job.board->missed, 1);
-  return 0;
+  release_to_host(&link.board->sent, ticket);
+  *link.open_ticket = link.own_board->sent = ticket;
 }
 
 HEARTH_DEVICE void write_rows(const ReceiveJob& job, const float* rows, const int* numbers,
@@ -118,7 +119,11 @@ __global__ __launch_bounds__(link_threads) void receive_kernel(const ReceiveJob 
   // once.
   __shared__ int answered, row_numbers[link_threads];
   await_last_kernel();
-  if (threadIdx.x == 0) answered = await_answer(job);
+  if (threadIdx.x == 0) {
+    const bool is_awaited = job.awaited == nullptr || __ldcg(job.awaited) != 0;
+    answered = is_awaited ? await_answer(job.link) : 0;
+    *job.link.open_ticket = 0;
+  }
   __syncthreads();
   // Only now may the next kernel start, since it reads early whatever this one does not write.
   await_inputs();
