@@ -35,12 +35,13 @@ struct TileJob {
   Operand operand;
   int tile_rows;
   int token_tiles;
+  int blocks;      // of weight rows
   int slot_bytes;  // of one row's step
 };
 
 /// The output rows of a block: consecutive tokens, or picks of one expert.
 struct TileRows {
-  int input[most_tokens];
+  const uint4* input[most_tokens];
   int output[most_tokens];
   float scales[most_tokens];
 };
@@ -185,6 +186,19 @@ class TileSums {
   SumFragment sums_[most_tokens / 8] = {};
 };
 
+/// Whether it is a product alone, or a SwiGLU of two, that is written to aligned rows.
+HEARTH_DEVICE bool is_bare(const ProductOutput& output) {
+  const auto is_unscaled = [](const Matrix& matrix, const float* scales, const float* bias) {
+    return matrix.scale == 1 && scales == nullptr && bias == nullptr;
+  };
+  return is_unscaled(output.weight, output.scales, output.bias) &&
+         is_unscaled(output.gate, output.gate_scales, output.gate_bias) &&
+         output.activation == (output.is_gated() ? Activation::Silu : Activation::None) &&
+         output.times.data == nullptr && output.soft_cap == 0 && !output.accumulate &&
+         (reinterpret_cast<uintptr_t>(output.out.data) / sizeof(float) | output.out.stride) % 4 ==
+             0;
+}
+
 /// By way of shared memory, so that a sum meets its gate and rows are written whole.
 HEARTH_DEVICE void write_tile(const ProductOutput& output, const TileSums& sums,
                               const TileRows& rows, int count, int first_column, int expert) {
@@ -194,13 +208,29 @@ HEARTH_DEVICE void write_tile(const ProductOutput& output, const TileSums& sums,
   __syncthreads();
   const int columns = output.is_gated() ? tile_columns / 2 : tile_columns;
   const int column = 4 * threadIdx.x % columns;
-  for (int i = 4 * threadIdx.x / columns; i < count; i += 4 * tile_threads / columns) {
-    const auto four = [&](int first) {
-      return rows.scales[i] * reinterpret_cast<const float4&>(results[i * result_stride + first]);
-    };
-    output.write_four(rows.output[i], first_column + column, expert, four(column),
-                      four(column + tile_columns - columns));
+  const auto each_own = [&](auto write) {
+    for (int i = 4 * threadIdx.x / columns; i < count; i += 4 * tile_threads / columns) {
+      const auto four = [&](int first) {
+        return rows.scales[i] * reinterpret_cast<const float4&>(results[i * result_stride + first]);
+      };
+      write(rows.output[i], four(column), four(column + tile_columns - columns));
+    }
+  };
+  // What nearly all experts need is worth a way of its own, with nothing to ask for each item.
+  if (!is_bare(output) || first_column + columns > output.weight.rows) {
+    return each_own([&](int row, float4 y, float4 gates) {
+      output.write_four(row, first_column + column, expert, y, gates);
+    });
   }
+  float* const out = output.out.data + first_column + column;
+  const int64_t stride = output.out.stride;
+  if (!output.is_gated())
+    return each_own([&](int row, float4 y, float4) { store_four(out + row * stride, y); });
+  each_own([&](int row, float4 y, float4 gates) {
+    store_four(out + row * stride, item_by_item(gates, y, [](float gate, float partner) {
+                 return gated(Activation::Silu, gate, partner);
+               }));
+  });
 }
 
 __global__ __launch_bounds__(tile_threads,
@@ -209,8 +239,10 @@ __global__ __launch_bounds__(tile_threads,
   await_inputs();
   const Product& product = job.product;
   const Picks& picks = product.picks;
-  // Blocks that share weights run side by side, and so find them in the second-level cache.
-  const int block = blockIdx.x / job.token_tiles, index = blockIdx.x % job.token_tiles;
+  // Blocks that share weights run side by side, and so find them in the second-level cache. An
+  // expert has so few that those which share tokens can too.
+  const int block = product.has_picks() ? blockIdx.x % job.blocks : blockIdx.x / job.token_tiles;
+  const int index = product.has_picks() ? blockIdx.x / job.blocks : blockIdx.x % job.token_tiles;
   const PickTile tile = product.has_picks()
                             ? picks.tiles[index]
                             : PickTile{index * job.tile_rows,
@@ -220,8 +252,10 @@ __global__ __launch_bounds__(tile_threads,
     const int row =
         product.has_picks() ? picks.sorted[tile.first + threadIdx.x] : tile.first + threadIdx.x;
     rows.output[threadIdx.x] = row;
-    rows.input[threadIdx.x] = product.input_row(row);
-    rows.scales[threadIdx.x] = job.operand.row_scales[product.input_row(row)];
+    const int64_t input = product.input_row(row);
+    rows.input[threadIdx.x] =
+        static_cast<const uint4*>(job.operand.items) + input * (job.operand.padded_width / 8);
+    rows.scales[threadIdx.x] = job.operand.row_scales[input];
   }
 
   const ProductOutput& output = product.output_of(block);
@@ -234,12 +268,12 @@ __global__ __launch_bounds__(tile_threads,
                       picks.matrix_of(tile.expert), first_column + own % columns,
                       reinterpret_cast<uint8_t*>(stage(0) + stages * job.tile_rows * pieces));
   const auto request_tokens = [&](int step) {
-    const auto* from = static_cast<const uint4*>(job.operand.items) + step * pieces + lane_index();
-#pragma unroll 2
-    for (int i = warp_index(); i < tile.count; i += tile_warps) {
-      start_copy(stage(step) + swizzled(i, lane_index()),
-                 from + static_cast<int64_t>(rows.input[i]) * (job.operand.padded_width / 8));
-    }
+    uint4* to = stage(step) + swizzled(warp_index(), lane_index());
+    const unsigned piece = step * pieces + lane_index();
+#pragma unroll
+    for (int i = 0; i < most_tokens; i += tile_warps)
+      start_copy_if(warp_index() < tile.count - i, to + i * pieces,
+                    rows.input[warp_index() + i] + piece);
   };
 
   weights.request(0);
@@ -308,7 +342,7 @@ void tile_product(Context& context, Product product, const Operand& operand) {
   const int slot_bytes = slot_bytes_for(outputs);
   launch(context, tile_kernel,
          {dim3(token_tiles * blocks), tile_threads, tile_bytes(context, tile_rows, slot_bytes)},
-         {product, operand, tile_rows, token_tiles, slot_bytes});
+         {product, operand, tile_rows, token_tiles, blocks, slot_bytes});
 }
 
 }  // namespace hearth::cuda
