@@ -64,22 +64,44 @@ std::byte* Context::scratch_bytes(ScratchKind kind, size_t bytes) {
   return buffer->data();
 }
 
+namespace {
+
+void set_attributes(Context& context, const void* kernel, const LaunchShape& shape) {
+  const auto set_once = [&](cudaFuncAttribute attribute, int value) {
+    if (context.known_attributes.emplace(kernel, attribute).second)
+      check(cudaFuncSetAttribute(kernel, attribute, value), "reserving shared memory");
+  };
+  if (shape.shared_bytes > 0)
+    set_once(cudaFuncAttributeMaxDynamicSharedMemorySize, static_cast<int>(context.shared_bytes));
+  // A multiprocessor divides its memory anew only when idle, which would hold up the next kernel.
+  // Among the short kernels of a recorded step, that costs more than a larger cache gains.
+  if (shape.shared_bytes > 0 ||
+      (context.overlaps_launches() && context.recorded_scratch != nullptr))
+    set_once(cudaFuncAttributePreferredSharedMemoryCarveout, cudaSharedmemCarveoutMaxShared);
+}
+
+/// Blocks that start beside the last kernel's go wherever most room is left, so some
+/// multiprocessors get two and take up to half again as long. Asking for over half of the shared
+/// memory prevents that. A kernel that follows one which did so has room only for one block anyway.
+size_t padded_shared_bytes(Context& context, const LaunchShape& shape) {
+  const int64_t blocks = int64_t{shape.blocks.x} * shape.blocks.y * shape.blocks.z;
+  const bool pads = shape.apart && context.overlaps_launches() && !context.last_launch.was_padded &&
+                    context.last_launch.blocks + blocks > context.multiprocessors;
+  context.last_launch = {blocks, pads};
+  const size_t over_half = context.shared_bytes / 2 + 1024;  // beside which a half still fits
+  return pads ? std::max(shape.shared_bytes, over_half) : shape.shared_bytes;
+}
+
+}  // namespace
+
 void launch_kernel(Context& context, const void* kernel, const LaunchShape& shape,
                    const void* argument) {
-  if (shape.shared_bytes > 0 && context.roomy_kernels.insert(kernel).second) {
-    check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                               static_cast<int>(context.shared_bytes)),
-          "reserving shared memory");
-    // A multiprocessor divides its memory anew only when idle, which would hold up the next kernel.
-    check(cudaFuncSetAttribute(kernel, cudaFuncAttributePreferredSharedMemoryCarveout,
-                               cudaSharedmemCarveoutMaxShared),
-          "reserving shared memory");
-  }
+  set_attributes(context, kernel, shape);
   cudaLaunchAttribute overlap{.id = cudaLaunchAttributeProgrammaticStreamSerialization};
   overlap.val.programmaticStreamSerializationAllowed = 1;
   const cudaLaunchConfig_t config{.gridDim = shape.blocks,
                                   .blockDim = dim3(shape.threads),
-                                  .dynamicSmemBytes = shape.shared_bytes,
+                                  .dynamicSmemBytes = padded_shared_bytes(context, shape),
                                   .stream = context.stream,
                                   .attrs = &overlap,
                                   .numAttrs = context.overlaps_launches() ? 1U : 0U};

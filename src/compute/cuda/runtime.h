@@ -3,7 +3,7 @@
 #include <cuda_runtime_api.h>
 
 #include <memory>
-#include <unordered_set>
+#include <set>
 #include <vector>
 
 #include "compute/device.h"
@@ -89,8 +89,12 @@ struct Context {
   int generation = 0;
   size_t shared_bytes = 0;  // that a block may have
   const Grids* grids = nullptr;
-  std::shared_ptr<Library> library;               // null if there is none
-  std::unordered_set<const void*> roomy_kernels;  // that have been allowed all of `shared_bytes`
+  std::shared_ptr<Library> library;                                      // null if there is none
+  std::set<std::pair<const void*, cudaFuncAttribute>> known_attributes;  // of kernels
+  struct {
+    int64_t blocks = 0;
+    bool was_padded = false;
+  } last_launch;
 
   /// While a step is recorded: the scratch that it refers to, which must live as long as it does.
   std::vector<std::shared_ptr<GpuBuffer>>* recorded_scratch = nullptr;
@@ -115,6 +119,8 @@ struct LaunchShape {
   dim3 blocks;
   int threads;
   size_t shared_bytes = 0;
+  /// For about one block on each multiprocessor, none of which should get two.
+  bool apart = false;
 };
 
 /// Queues a kernel that takes one argument. It must call await_inputs() before it touches anything

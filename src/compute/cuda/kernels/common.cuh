@@ -68,13 +68,18 @@ HEARTH_DEVICE void await_last_kernel() {
 #endif
 }
 
-/// The same, and then lets the next one start, once one thread of each block has. So what the
-/// kernel before the last one wrote may be read even earlier.
-HEARTH_DEVICE void await_inputs() {
-  await_last_kernel();
+/// Lets the next kernel start, once each block has had a thread say so, or has ended. That kernel
+/// may at once read what is older than this one. So the wait comes first, unless the last kernel's
+/// results are for this one alone.
+HEARTH_DEVICE void start_next_kernel() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.launch_dependents;");
 #endif
+}
+
+HEARTH_DEVICE void await_inputs() {
+  await_last_kernel();
+  start_next_kernel();
 }
 
 HEARTH_DEVICE void prefetch(const void* global) {

@@ -420,7 +420,8 @@ void scan_chunks(Context& context, const DeltaJob& delta) {
       std::clamp(context.multiprocessors / (shape.value_heads * head_blocks), 1, chunks);
   launch(context, scan_kernel,
          {dim3(shape.value_heads, sequences_at_once, head_blocks), scan_threads,
-          static_cast<size_t>(job.ring.bytes())},
+          static_cast<size_t>(job.ring.bytes()),
+          /*apart=*/shape.value_heads * head_blocks <= context.multiprocessors},
          job);
   launch(context, gate_kernel, {dim3(shape.value_heads, chunks), gate_warps * warp_size}, delta);
 }

@@ -32,6 +32,9 @@ constexpr int tall_tile = 4;
 constexpr int most_block_rows = 512;
 /// A block fills no more slots before it has its input, whose loads would queue behind theirs.
 constexpr int early_slots = 3;
+/// The next kernel starts when only so many steps are left to ask for. Its first rows then arrive
+/// between the two kernels, when memory would be idle.
+constexpr int overlapped_steps = 5;
 
 /// With more, registers spill.
 constexpr int most_threads(int height) {
@@ -169,12 +172,14 @@ template <class Block>
 struct HeldUnit {
   static constexpr int sharers = runs_per_scale<Block>;
 
-  HEARTH_DEVICE void load(const QuantizedUnit* units, DType type, int unit) {
+  HEARTH_DEVICE void load(const QuantizedUnit* units, DType type, unsigned unit) {
 #pragma unroll
     for (int i = 0; i < unit_runs; ++i) {
-      const int run = sharers > 1 ? unit * unit_runs + i : run_number(type, unit, i);
-      codes[i] = reordered<Block>(units[run / unit_runs].codes[run % unit_runs]);
-      const float2 own = units[run / unit_runs].factors[run % unit_runs];
+      const unsigned run = run_number(type, unit, i);
+      const QuantizedUnit& holder = units[sharers > 1 ? unit : run / unit_runs];
+      const unsigned place = sharers > 1 ? i : run % unit_runs;
+      codes[i] = reordered<Block>(holder.codes[place]);
+      const float2 own = holder.factors[place];
       float2& both = factors[i / sharers];
       both = {own.x, i % sharers == 0 ? own.y : both.y + own.y};
     }
@@ -222,6 +227,7 @@ struct BlockRows {
   int count;
   int steps;  // in a pass
   int matrix;
+  int first_overlapped;  // step, of all passes
 };
 
 /// Leaves the sum of each octet of one pass. A thread without a row works on nonsense, and drops
@@ -232,7 +238,7 @@ HEARTH_DEVICE void multiply_octets(const Product& product, const BlockRows& rows
   constexpr int token_lanes = octet_lanes / Height;
   const DotPlan& plan = rows.plan;
   const Matrix& source = rows.source(pass);
-  const int unit = threadIdx.x - own_row * plan.units();
+  const unsigned unit = threadIdx.x - own_row * plan.units();
   const bool has_row = own_row < plan.step_rows, has_unit = unit * unit_size < product.in.width;
   HeldUnit<Block> held[Height];
 #pragma unroll
@@ -253,7 +259,10 @@ HEARTH_DEVICE void multiply_octets(const Product& product, const BlockRows& rows
     for (int r = 0; r < Height; ++r) dots[r] = held[r].dot(weights);
     const float total = sum_items_over_lanes<octet_lanes / 2>(dots);
     if (first < own_end) sum[first] = total;
-    ring.release(rows);
+    ring.release([&](int step) {
+      if (step >= rows.first_overlapped) start_next_kernel();
+      return rows(step);
+    });
     start += plan.step_rows * source.row_bytes;
   }
 }
@@ -298,14 +307,20 @@ __global__ __launch_bounds__(most_threads(Height), Height == 1 ? 2 : 1) void int
   float* out = output.out[first_token + own_token] + first_row;
   prefetch_floats(product.norm.scale, product.in.width);
 
+  const int first_overlapped = passes * steps - overlapped_steps;
+  const auto await = [&] {
+    await_last_kernel();
+    if (first_overlapped < plan.ring.slots) start_next_kernel();
+  };
   const bool must_wait_first = product.has_picks() && !product.picks.settled;
-  if (must_wait_first) await_inputs();
+  if (must_wait_first) await();
   const int expert = product.picks.expert_of(first_token);
-  const BlockRows rows{plan, output, first_row, row_count, steps, product.picks.matrix_of(expert)};
+  const BlockRows rows{
+      plan, output, first_row, row_count, steps, product.picks.matrix_of(expert), first_overlapped};
   if (rows.matrix < 0) return await_inputs();
   Ring ring(plan.ring, dynamic_shared<uint8_t>(), passes * steps);
   ring.fill(0, min(early_slots, plan.ring.slots), rows);
-  if (!must_wait_first) await_inputs();
+  if (!must_wait_first) await();
 
   const auto old_at = [&](int row) { return row < own_end && output.accumulate ? out[row] : 0; };
   int row = threadIdx.x / Height;
@@ -408,7 +423,9 @@ void launch_plan(Context& context, const DotPlan& narrowest, size_t room,
   const auto kernel = plan.height == tall_tile  ? integer_dots_kernel<tall_tile>
                       : plan.height == low_tile ? integer_dots_kernel<low_tile>
                                                 : integer_dots_kernel<1>;
-  launch(context, kernel, {dim3(blocks, tiles), plan.threads(), static_cast<size_t>(plan.bytes())},
+  launch(context, kernel,
+         {dim3(blocks, tiles), plan.threads(), static_cast<size_t>(plan.bytes()),
+          /*apart=*/blocks * tiles <= context.multiprocessors},
          job);
 }
 

@@ -9,6 +9,7 @@ namespace hearth::cuda {
 namespace {
 
 constexpr int combine_threads = 128;
+constexpr int most_route_threads = 512;
 /// With fewer rows, writing the unpacked weights to memory costs more than the library saves.
 constexpr int least_panel_rows = 129;
 
@@ -112,8 +113,9 @@ HEARTH_DEVICE float root_of_softplus(float x) {
   return sqrtf(fmaxf(x, 0) + log1pf(expf(-fabsf(x))));
 }
 
-/// A warp a row. Each lane offers the best of its own experts, and looks again when that is taken.
-/// By softplus, an expert's preferred weight stands for its logit until it is chosen.
+/// A block has a row, and its first warp chooses. Each lane offers the best of its own experts, and
+/// looks again when that is taken. By softplus, an expert's preferred weight stands for its logit
+/// until it is chosen.
 template <bool BySoftplus>
 __global__ void route_kernel(const RouteJob job) {
   __shared__ int16_t chosen[max_experts_used];
@@ -131,13 +133,16 @@ __global__ void route_kernel(const RouteJob job) {
     return fmaf(job.scale, job.logits[row][i], job.bias != nullptr ? job.bias[i] : 0);
   };
   // Logits that are not finite make every weight NaN, and the experts are still distinct.
-  float total = 0;
-  each_own([&](int i) {
+  bool is_broken = false;
+#pragma unroll 4
+  for (int i = threadIdx.x; i < count; i += blockDim.x) {
     const float logit =
         BySoftplus ? root_of_softplus(logit_of(i)) + job.preferences[i] : logit_of(i);
-    total = fmaf(logit, 0, total);
+    is_broken |= !isfinite(logit);
     logits[i] = isfinite(logit) ? logit : 0;
-  });
+  }
+  float total = __syncthreads_or(is_broken) ? NAN : 0;
+  if (uniform_warp_index() > 0) return;
 
   float best = 0;
   int best_expert = -1;
@@ -187,7 +192,8 @@ struct CombineJob {
 };
 
 __global__ void combine_kernel(const CombineJob job) {
-  await_inputs();
+  start_next_kernel();  // no other reads the experts' rows
+  await_last_kernel();
   const int row = blockIdx.x, column = blockIdx.y * combine_threads + threadIdx.x;
   if (column >= job.out.width) return;
   float sum = job.accumulate ? job.out[row][column] : 0;
@@ -228,8 +234,11 @@ void run(Context& context, const Route& op) {
   multiply(context, {view(op.in), view(op.norm), context.grids},
            std::span(outputs, op.shared_gate != nullptr ? 2 : 1), Precision::Full,
            rows <= max_decoding_rows);
+  const int threads = rows <= max_decoding_rows
+                          ? std::min(round_up(experts, warp_size), most_route_threads)
+                          : warp_size;
   launch(context, op.preferences != nullptr ? route_kernel<true> : route_kernel<false>,
-         {dim3(rows), warp_size, sizeof(float) * experts},
+         {dim3(rows), threads, sizeof(float) * experts},
          {logits, op.scale, address(op.bias), address(op.expert_scales), op.renormalize,
           op.routing.used, address(op.routing.experts), address(op.routing.weights),
           op.shared_gate != nullptr ? address(op.routing.shared_weights) : nullptr,
