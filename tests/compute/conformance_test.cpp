@@ -26,6 +26,7 @@ std::vector<cpu::Kernels> kernels_under_test() {
   without_bf16.round_to_bf16 = nullptr;
   return {with_bf16, without_bf16};
 #else
+  if (const auto forced = environment("HEARTH_ISA")) return {cpu::choose_kernels(forced)};
   return cpu::runnable_kernels();
 #endif
 }
