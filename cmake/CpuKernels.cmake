@@ -30,8 +30,10 @@ function(add_kernels isa register_bytes feature)
                                                  HEARTH_REGISTER_BYTES=${register_bytes})
     target_compile_options(${target} PRIVATE -O2 -fno-math-errno -fno-exceptions ${ARGN})
     if(HEARTH_SANITIZE)
-      # Unrolled, with a check at every access, the kernels take many minutes to compile.
-      target_compile_options(${target} PRIVATE -Og -fno-inline -fno-sanitize-address-use-after-scope)
+      # Unrolled, with a check at every access, the kernels take many minutes to compile. The
+      # checks of pointers would double that, and AddressSanitizer sees where a bad one is used.
+      target_compile_options(${target} PRIVATE -Og -fno-inline -fno-sanitize-address-use-after-scope
+                                               -fno-sanitize=null,pointer-overflow,object-size)
     endif()
   endforeach()
   target_sources(hearth_compute PRIVATE $<TARGET_OBJECTS:kernels_${isa}>)
