@@ -182,6 +182,8 @@ void sync_folder(const fs::path& folder) {
 }
 
 AtomicFile::AtomicFile(fs::path target) : target_(std::move(target)) {
+  if (!target_.has_filename())
+    fail("cannot write '{}': it names no file; give a name", target_.string());
   std::error_code ignored;
   if (fs::is_symlink(target_, ignored) && fs::exists(target_, ignored)) {
     target_ = fs::canonical(target_);

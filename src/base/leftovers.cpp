@@ -70,11 +70,11 @@ bool claim_draft(int descriptor) {
 
 }  // namespace
 
-std::string_view target_of_draft(std::string_view name) {
-  if (!name.ends_with(draft_ending)) return {};
+std::optional<std::string_view> target_of_draft(std::string_view name) {
+  if (!name.ends_with(draft_ending)) return std::nullopt;
   name.remove_suffix(draft_ending.size());
   const size_t dot = name.rfind('.');
-  if (dot == std::string_view::npos || !is_mark_of_draft(name.substr(dot + 1))) return {};
+  if (dot == std::string_view::npos || !is_mark_of_draft(name.substr(dot + 1))) return std::nullopt;
   return name.substr(0, dot);
 }
 

@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <filesystem>
+#include <optional>
 #include <span>
 #include <string_view>
 
@@ -20,8 +21,8 @@ struct DraftFile {
 DraftFile start_draft(const std::filesystem::path& target,
                       std::filesystem::perms permissions = std::filesystem::perms{0666});
 
-/// Empty unless the name is a draft's. Other programs have files with that ending too.
-std::string_view target_of_draft(std::string_view name);
+/// Nothing unless the name is a draft's. Other programs have files with that ending too.
+std::optional<std::string_view> target_of_draft(std::string_view name);
 
 /// The target's drafts that no process holds. Some network disks keep each machine's locks apart,
 /// so another machine's must also be a day old.

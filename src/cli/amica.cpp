@@ -116,7 +116,8 @@ class Amica final : public Command {
   void check_options() const {
     check_precision();
     if (has_parameter_file()) return refuse_options_of_recordings();
-    if (!out_) throw UsageError("amica needs --out DIR for a recording; see `hearth amica --help`");
+    if (!out_ || out_->empty())
+      throw UsageError("amica needs --out DIR for a recording; see `hearth amica --help`");
     settings();
   }
 

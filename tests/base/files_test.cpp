@@ -98,6 +98,16 @@ TEST_F(Files, AnAtomicFileRemovesOnlyItsTargetsAbandonedDrafts) {
   EXPECT_EQ(read_file(path, 99), "last");
 }
 
+TEST_F(Files, ATargetWithNoNameIsRefusedAndHasNoDrafts) {
+  const fs::path mine = folder.write("notes.txt", "mine");
+  fs::last_write_time(mine, fs::file_time_type::clock::now() - std::chrono::days(2));
+  remove_abandoned_drafts(folder.path() / "");
+  constexpr std::string_view no_name[] = {""};
+  remove_drafts(folder.path(), no_name);
+  EXPECT_TRUE(fs::exists(mine));
+  EXPECT_ERROR(replace_file(folder.path() / "absent" / "", "text"), "names no file");
+}
+
 TEST_F(Files, TemporaryFoldersAreRemovedOnceAbandonedAndOldEnough) {
   using namespace std::chrono_literals;
   const TemporaryFolder in_use(folder.path());
