@@ -158,7 +158,8 @@ Command* parse_arguments(int argc, const char* const* argv,
     return nullptr;
   }
   if (first == "help" || first == "--help" || first == "-h") {
-    print(argc > 2 ? command_help(command_called(argv[2], commands)) : program_help(commands));
+    const bool names_one = argc > 2 && argv[2][0] != '-';
+    print(names_one ? command_help(command_called(argv[2], commands)) : program_help(commands));
     return nullptr;
   }
   const NamedCommand& entry = command_called(first, commands);

@@ -15,7 +15,8 @@ std::filesystem::path locate_model(const std::string& model, hub::Need need) {
 
 ModelHeaders::ModelHeaders(const std::string& model) {
   ConsoleProgress progress;
-  path_ = hub::resolve_headers(model, previews_.path(), progress);
+  const auto scratch = [&] { return previews_.emplace(fs::temp_directory_path()).path(); };
+  path_ = hub::resolve_headers(model, scratch, progress);
 }
 
 }  // namespace hearth::cli

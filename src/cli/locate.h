@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <string>
 
 #include "base/file.h"
@@ -21,10 +22,10 @@ class ModelHeaders {
   explicit ModelHeaders(const std::string& model);
 
   const std::filesystem::path& path() const { return path_; }
-  bool is_downloaded() const { return !path_.native().starts_with(previews_.path().native()); }
+  bool is_downloaded() const { return !previews_; }
 
  private:
-  TemporaryFolder previews_{std::filesystem::temp_directory_path()};
+  std::optional<TemporaryFolder> previews_;
   std::filesystem::path path_;
 };
 

@@ -189,7 +189,8 @@ fs::path fetch_headers(const HubName& name, const fs::path& scratch, Progress& p
   const fs::path folder = scratch / name.repo;
   const auto bring = [&](const Plan& plan) { preview(plan, remote, http, folder); };
   bring(model.plan);
-  add_companion(vision_tower, model, folder, remote, progress, bring);
+  for (const Companion& kind : {vision_tower, draft_head})
+    add_companion(kind, model, folder, remote, progress, bring);
   return model.within(folder);
 }
 

@@ -151,10 +151,10 @@ fs::path resolve(const std::string& model, Need need, Progress& progress,
   return fetch(*parse_hub_name(model), need, progress, patience);
 }
 
-fs::path resolve_headers(const std::string& model, const fs::path& scratch, Progress& progress,
-                         const Patience& patience) {
+fs::path resolve_headers(const std::string& model, const std::function<fs::path()>& scratch,
+                         Progress& progress, const Patience& patience) {
   if (auto path = find_here(model, Need::Everything, progress, patience)) return *path;
-  return fetch_headers(*parse_hub_name(model), scratch, progress, patience);
+  return fetch_headers(*parse_hub_name(model), scratch(), progress, patience);
 }
 
 fs::path pull(const std::string& model, Progress& progress, const Patience& patience) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <string>
 
 #include "base/progress.h"
@@ -18,11 +19,11 @@ enum class Need { Vocabulary, Everything };
 std::filesystem::path resolve(const std::string& model, Need need, Progress& progress,
                               const Patience& patience = {});
 
-/// Like resolve(), but it downloads no weights. A model that this machine lacks is written under
-/// `scratch`, with true headers and sizes, and holes for its weights.
+/// Like resolve(), but it downloads no weights. A model that this machine lacks is written into
+/// the folder that `scratch` then gives, with true headers and sizes, and holes for its weights.
 std::filesystem::path resolve_headers(const std::string& model,
-                                      const std::filesystem::path& scratch, Progress& progress,
-                                      const Patience& patience = {});
+                                      const std::function<std::filesystem::path()>& scratch,
+                                      Progress& progress, const Patience& patience = {});
 
 /// Like resolve() for a hub name, but it always asks the hub for the newest commit.
 std::filesystem::path pull(const std::string& model, Progress& progress,

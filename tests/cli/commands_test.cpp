@@ -35,6 +35,7 @@ TEST_F(Commands, EachHasHelp) {
     EXPECT_EQ(output_of({"help", name}), output_of({name, "-h"}));
     expect_failure(hearth({name, "--no-such-option"}), {"hearth " + name + " --help"}, 2);
   }
+  EXPECT_EQ(output_of({"help", "--help"}), overview);
   EXPECT_THAT(output_of({"--version"}), testing::MatchesRegex("hearth [0-9.]+\n"));
 }
 
@@ -54,6 +55,7 @@ TEST_F(Commands, AWrongCallExitsWithTwo) {
            {{"fly"}, "unknown command 'fly'"},
            {{"fly", "run"}, "unknown command 'fly'"},
            {{"run"}, "MODEL"},
+           {{"amica", "a.set", "--out", ""}, "needs --out DIR"},
            {{"run", model, "Why", "is", "it", "blue"}, "'is it blue'; put quotes"},
            {{"run", model, "hi", "--temp", "0"}, "no option '--temp'"},
            {{"run", model}, "the prompt is empty"},
@@ -172,6 +174,12 @@ TEST_F(Commands, InfoDownloadsNoWeights) {
   EXPECT_EQ(info.find_flag("downloaded"), false);
   EXPECT_FALSE(info.contains("path"));
   EXPECT_THAT(output_of({"list"}), testing::Not(HasSubstr("owner/model")));
+}
+
+TEST_F(Commands, InfoOnALocalModelNeedsNoTemporaryFolder) {
+  const Outcome info =
+      hearth({"info", model}, {.launcher = {"/usr/bin/env", "TMPDIR=/nonexistent"}});
+  EXPECT_EQ(info.status, 0) << info.err;
 }
 
 TEST_F(Commands, InfoDescribesAFolderAndItsConversion) {

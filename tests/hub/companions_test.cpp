@@ -95,6 +95,14 @@ TEST_F(SeparateHeads, AreFetchedWithTheModelAndFoundOffline) {
               testing::ElementsAre(repo / "snapshots" / commit / "MTP/m-Q8_0-MTP.gguf"));
 }
 
+TEST_F(SeparateHeads, AreKnownBeforeADownload) {
+  mock.publish({{"m-Q8_0.gguf", gguf("a")}, {"mtp-m-Q8_0.gguf", gguf("blk.4.nextn.enorm.weight")}});
+  const fs::path preview = hub::resolve_headers(
+      "owner/model", [&] { return home.path() / "scratch"; }, progress, patience);
+  EXPECT_THAT(hub::draft_heads_beside(preview),
+              testing::ElementsAre(preview.parent_path() / "mtp-m-Q8_0.gguf"));
+}
+
 TEST_F(SeparateHeads, AreNotFetchedWhereTheyWouldNotBeUsed) {
   const std::string commit = mock.publish({{"m-Q4_0.gguf", gguf("blk.4.nextn.enorm.weight")},
                                            {"m-Q5_0.gguf", gguf("a", "gemma4")},
@@ -149,8 +157,8 @@ TEST_F(VisionTowers, AreFetchedOnceCountedAndRemovedWithTheLastModel) {
                                            {"m-Q8_0.gguf", gguf("b", "qwen4exp")},
                                            {"mmproj-F16.gguf", tower},
                                            {"mmproj-F32.gguf", weights("32")}});
-  const fs::path preview =
-      hub::resolve_headers("owner/model:Q8_0", home.path() / "scratch", progress, patience);
+  const fs::path preview = hub::resolve_headers(
+      "owner/model:Q8_0", [&] { return home.path() / "scratch"; }, progress, patience);
   EXPECT_THAT(hub::vision_towers_beside(preview),
               testing::ElementsAre(preview.parent_path() / "mmproj-F16.gguf"));
   const fs::path model = resolve("owner/model");

@@ -11,7 +11,7 @@ namespace {
 class Previewing : public HubTest {
  protected:
   fs::path preview(const std::string& model) {
-    return hub::resolve_headers(model, scratch.path(), progress, patience);
+    return hub::resolve_headers(model, [&] { return scratch.path(); }, progress, patience);
   }
 
   static uint64_t bytes_on_disk(const fs::path& file) {
