@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/leftovers.h"
 #include "base/strings.h"
 #include "hub/folder.h"
 #include "hub/name.h"
@@ -83,7 +84,7 @@ std::vector<std::string> CachedRepo::revisions() const {
   std::vector<std::string> revisions{std::string(main_branch)};
   std::set<std::string> seen{"", read_ref(revisions[0])};
   for (const std::string& revision : files_under(folder_ / "refs")) {
-    if (revision.ends_with(".incomplete")) continue;  // what a kill left of a ref's new file
+    if (target_of_draft(revision)) continue;  // what a kill left of a ref's new file
     if (seen.insert(read_ref(revision)).second) revisions.push_back(revision);
   }
   return revisions;

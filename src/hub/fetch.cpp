@@ -165,6 +165,12 @@ void add_companion(const Companion& kind, const PlannedModel& model, const fs::p
   }
 }
 
+void add_companions(const PlannedModel& model, const fs::path& folder, RemoteRepo& remote,
+                    Progress& progress, const std::function<void(const Plan&)>& bring) {
+  for (const Companion& kind : {vision_tower, draft_head})
+    add_companion(kind, model, folder, remote, progress, bring);
+}
+
 }  // namespace
 
 fs::path fetch(const HubName& name, Need need, Progress& progress, const Patience& patience) {
@@ -174,10 +180,7 @@ fs::path fetch(const HubName& name, Need need, Progress& progress, const Patienc
   model.plan.is_noted = need == Need::Everything;
   const auto bring = [&](const Plan& plan) { return download(plan, remote, http, progress); };
   const fs::path folder = bring(model.plan);
-  if (need == Need::Everything) {
-    for (const Companion& kind : {vision_tower, draft_head})
-      add_companion(kind, model, folder, remote, progress, bring);
-  }
+  if (need == Need::Everything) add_companions(model, folder, remote, progress, bring);
   return model.within(folder);
 }
 
@@ -189,8 +192,7 @@ fs::path fetch_headers(const HubName& name, const fs::path& scratch, Progress& p
   const fs::path folder = scratch / name.repo;
   const auto bring = [&](const Plan& plan) { preview(plan, remote, http, folder); };
   bring(model.plan);
-  for (const Companion& kind : {vision_tower, draft_head})
-    add_companion(kind, model, folder, remote, progress, bring);
+  add_companions(model, folder, remote, progress, bring);
   return model.within(folder);
 }
 
