@@ -232,11 +232,11 @@ TEST_F(CacheFolder, CountsOtherModelsFilesAndLeftoversButDeletesNothingElse) {
   save(talk);
   const fs::path piece = *files().begin();
   const std::string digits(64, 'a');
-  rewrite(piece.string() + ".12345.incomplete", "left by a crash");
+  rewrite(piece.string() + ".12345-6.incomplete", "left by a crash");
   std::set<fs::path> unrelated;
   for (const std::string& name :
        {std::string("notes.txt"), std::string("mine.hearth-state"), digits + ".hearth-state.bak",
-        digits, std::string("a.b.incomplete")}) {
+        digits, digits + ".hearth-state.mine.incomplete", std::string("a.b.incomplete")}) {
     rewrite(*unrelated.insert(folder / name).first, "precious");
   }
   fs::create_directory(*unrelated.insert(folder / (digits + ".hearth-state")).first);

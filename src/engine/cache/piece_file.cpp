@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/leftovers.h"
 #include "base/private_file.h"
 #include "engine/sizing.h"
 
@@ -68,7 +69,9 @@ bool PieceFiles::is_piece(const fs::path& path) {
 }
 
 bool PieceFiles::is_incomplete(const fs::path& path) {
-  return path.extension() == ".incomplete" && is_piece(path.stem().stem());
+  const std::string name = path.filename();
+  const std::optional<std::string_view> target = target_of_draft(name);
+  return target && is_piece(*target);
 }
 
 uint64_t PieceFiles::file_bytes(size_t state_bytes) {

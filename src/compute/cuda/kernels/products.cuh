@@ -41,9 +41,14 @@ struct ProductOutput {
     store_four(out[row], first, weight.rows, old + sums);
   }
 
+  /// Whether nothing but the activation, with its gate, lies between a sum and its result.
+  constexpr bool only_activates() const {
+    return bias == nullptr && gate_bias == nullptr && scales == nullptr && gate_scales == nullptr &&
+           weight.scale == 1 && gate.scale == 1 && times.data == nullptr && soft_cap == 0;
+  }
+
   constexpr bool is_plain() const {
-    return bias == nullptr && !is_gated() && activation == Activation::None &&
-           times.data == nullptr && soft_cap == 0 && weight.scale == 1;
+    return !is_gated() && activation == Activation::None && only_activates();
   }
 
   HEARTH_DEVICE float result(int row, int column, int expert, float sum, float gate_sum) const {

@@ -188,15 +188,10 @@ class TileSums {
 
 /// Whether it is a product alone, or a SwiGLU of two, that is written to aligned rows.
 HEARTH_DEVICE bool is_bare(const ProductOutput& output) {
-  const auto is_unscaled = [](const Matrix& matrix, const float* scales, const float* bias) {
-    return matrix.scale == 1 && scales == nullptr && bias == nullptr;
-  };
-  return is_unscaled(output.weight, output.scales, output.bias) &&
-         is_unscaled(output.gate, output.gate_scales, output.gate_bias) &&
-         output.activation == (output.is_gated() ? Activation::Silu : Activation::None) &&
-         output.times.data == nullptr && output.soft_cap == 0 && !output.accumulate &&
-         (reinterpret_cast<uintptr_t>(output.out.data) / sizeof(float) | output.out.stride) % 4 ==
-             0;
+  const bool is_aligned =
+      (reinterpret_cast<uintptr_t>(output.out.data) / sizeof(float) | output.out.stride) % 4 == 0;
+  return output.only_activates() && !output.accumulate && is_aligned &&
+         output.activation == (output.is_gated() ? Activation::Silu : Activation::None);
 }
 
 /// By way of shared memory, so that a sum meets its gate and rows are written whole.
