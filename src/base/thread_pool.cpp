@@ -4,44 +4,8 @@
 #include <system_error>
 
 #include "base/error.h"
-#include "base/stopwatch.h"
 
 namespace hearth {
-namespace {
-
-constexpr int spins_before_yielding = 400;
-// Long enough to bridge the gap between two tokens, since waking a thread takes tens of
-// microseconds.
-constexpr double seconds_before_sleeping = 2e-3;
-
-void relax() {
-#if defined(__x86_64__)
-  __builtin_ia32_pause();
-#elif defined(__aarch64__)
-  asm volatile("isb");
-#endif
-}
-
-// Spins, then yields in case the awaited thread needs this core, then sleeps.
-void await_change(const std::atomic<uint32_t>& counter, uint32_t old) {
-  const auto changed = [&] { return counter.load(std::memory_order_acquire) != old; };
-  for (int spin = 0; spin < spins_before_yielding; ++spin) {
-    if (changed()) return;
-    relax();
-  }
-  for (const Stopwatch waited; waited.seconds() < seconds_before_sleeping;) {
-    if (changed()) return;
-    std::this_thread::yield();
-  }
-  counter.wait(old);
-}
-
-void advance(std::atomic<uint32_t>& counter) {
-  counter.fetch_add(1);
-  counter.notify_all();
-}
-
-}  // namespace
 
 int Worker::threads() const {
   return pool_.threads();
@@ -49,12 +13,12 @@ int Worker::threads() const {
 
 void Worker::barrier() {
   if (threads() == 1) return;
-  const uint32_t passed = pool_.barriers_passed_.load(std::memory_order_relaxed);
+  const uint32_t passed = pool_.barriers_passed_.value();
   if (pool_.arrived_.fetch_add(1, std::memory_order_acq_rel) + 1 < threads()) {
-    return await_change(pool_.barriers_passed_, passed);
+    return pool_.barriers_passed_.await_change(passed);
   }
   pool_.arrived_.store(0, std::memory_order_relaxed);
-  advance(pool_.barriers_passed_);
+  pool_.barriers_passed_.advance();
 }
 
 void Worker::begin_sharing(int count) {
@@ -103,14 +67,14 @@ ThreadPool::~ThreadPool() {
 
 void ThreadPool::stop() {
   region_ = nullptr;
-  advance(regions_started_);
+  regions_started_.advance();
   for (std::thread& helper : helpers_) helper.join();
 }
 
 void ThreadPool::serve(int index) {
   Worker worker(*this, index);
   for (uint32_t seen = 0;; ++seen) {
-    await_change(regions_started_, seen);
+    regions_started_.await_change(seen);
     if (region_ == nullptr) return;
     (*region_)(worker);
     worker.barrier();
@@ -119,7 +83,7 @@ void ThreadPool::serve(int index) {
 
 void ThreadPool::run(const std::function<void(Worker&)>& region) {
   region_ = &region;
-  advance(regions_started_);
+  regions_started_.advance();
   region(caller_);
   caller_.barrier();
 }

@@ -1,10 +1,11 @@
 #pragma once
 
 #include <atomic>
-#include <cstdint>
 #include <functional>
 #include <thread>
 #include <vector>
+
+#include "base/event_count.h"
 
 namespace hearth {
 
@@ -79,9 +80,9 @@ class ThreadPool {
   std::vector<std::thread> helpers_;
   Worker caller_{*this, 0};
   const std::function<void(Worker&)>* region_ = nullptr;  // null tells the helpers to end
-  alignas(cache_line) std::atomic<uint32_t> regions_started_ = 0;
+  alignas(cache_line) EventCount regions_started_;
   alignas(cache_line) std::atomic<int> arrived_ = 0;
-  alignas(cache_line) std::atomic<uint32_t> barriers_passed_ = 0;
+  alignas(cache_line) EventCount barriers_passed_;
 };
 
 }  // namespace hearth

@@ -39,6 +39,22 @@ TEST(ThreadPool, ShowsEachRoundTheWritesOfTheOneBefore) {
   EXPECT_EQ(values.back(), std::vector<int>(count, rounds));
 }
 
+TEST(ThreadPool, LosesNoWakingWhileOthersKeepTheCoresBusy) {
+  constexpr int rounds = 300;
+  std::atomic<bool> is_over = false;
+  std::vector<std::thread> others(std::thread::hardware_concurrency());
+  for (std::thread& other : others)
+    other = std::thread([&] {
+      while (!is_over) continue;
+    });
+  ThreadPool pool(3);
+  std::vector<int> runs(5);
+  for (int round = 0; round < rounds; ++round) pool.for_each(5, [&](int task) { ++runs[task]; });
+  is_over = true;
+  for (std::thread& other : others) other.join();
+  EXPECT_THAT(runs, testing::Each(rounds));
+}
+
 TEST(ThreadPool, TakesTasksFromASlowThread) {
   constexpr int count = 90;
   ThreadPool pool(3);
