@@ -14,7 +14,7 @@
 namespace hearth::cpu::HEARTH_ISA {
 namespace {
 
-constexpr size_t float_prefetch_distance = 2048;  // shared among the streams
+constexpr size_t float_prefetch_distance = 2048;
 
 // With 32 registers of a whole vector, several weight rows can share each load of activations.
 constexpr int tall_float_streams = parts == 1 ? 3 : 1;
@@ -155,8 +155,7 @@ class FloatDots {
     int i = 0;
     for (; i + 2 * lanes <= count; i += 2 * lanes) {
       HEARTH_UNROLL for (const std::byte* row : weights) {
-        prefetch(row + i * Type::item_bytes, float_prefetch_distance / Streams,
-                 2 * lanes * Type::item_bytes);
+        prefetch(row + i * Type::item_bytes, float_prefetch_distance, 2 * lanes * Type::item_bytes);
       }
       step(i, whole);
       step(i + lanes, whole);
@@ -178,7 +177,7 @@ class FloatDots {
 /// parts of the matrix are read side by side. A part that has run out repeats the last row.
 template <class Type, int Height>
 [[gnu::flatten, gnu::noinline]] void float_dots(const Product p, int first_row) {
-  constexpr int streams = Height < token_tile ? token_tile / Height : tall_float_streams;
+  constexpr int streams = Height < token_tile ? 2 : tall_float_streams;
   const float* x = p.in.floats + first_row * p.in.stride;
   float* out = p.out + first_row * p.out_stride;
   const int part = divide_up(p.count, streams);
