@@ -10,6 +10,28 @@
 namespace hearth::server::protocols {
 namespace {
 
+Json support(bool is_supported, std::initializer_list<const char*> parts = {}) {
+  Json entry{{"supported", is_supported}};
+  for (const char* part : parts) entry[part] = support(is_supported);
+  return entry;
+}
+
+/// What /v1/messages accepts. Anthropic's clients count on every key being there.
+Json anthropic_capabilities(const ListedModel& model) {
+  const bool writes = model.use != ListedModel::Use::Embeds;
+  Json capabilities{{"image_input", support(model.card.sees)},
+                    {"structured_outputs", support(writes)},
+                    {"effort", support(writes, {"low", "medium", "high", "xhigh", "max"})},
+                    {"thinking", support(writes)},
+                    {"server_tools", support(false, {"code_execution", "web_search"})}};
+  for (const char* type : {"adaptive", "between_tools", "disabled", "enabled"})
+    capabilities["thinking"]["types"][type] = support(writes);
+  for (const char* lacking :
+       {"async_tools", "batch", "citations", "code_execution", "context_management", "pdf_input"})
+    capabilities[lacking] = support(false);
+  return capabilities;
+}
+
 Json model_entry(const HttpRequest& request, const ListedModel& model) {
   constexpr std::array uses{"loaded", "embeddings", "installed"};
   const ModelCard& card = model.card;
@@ -21,7 +43,7 @@ Json model_entry(const HttpRequest& request, const ListedModel& model) {
             {"lifecycle", "active"},
             {"max_input_tokens", card.context},
             {"max_tokens", card.context},
-            {"capabilities", {{"image_input", {{"supported", card.sees}}}}}};
+            {"capabilities", anthropic_capabilities(model)}};
   }
   return {
       {"id", card.name},

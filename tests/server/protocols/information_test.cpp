@@ -25,6 +25,29 @@ TEST_F(ServerInformation, ListsModelsWithTheServedContext) {
       "id":"scripted", "created_at":"2026-01-02T00:00:00.000000Z", "max_input_tokens":4096}, {}]})"));
 }
 
+// The keys are those that ModelCapabilities requires in the anthropic package, 2.25.
+TEST_F(ServerInformation, GivesAnthropicsClientsEveryCapability) {
+  RecordedExchange anthropic(
+      {.method = "GET", .path = "/v1/models", .from_anthropic_client = true});
+  const Json models = send(anthropic).json()["data"];
+  const Json &writer = models[0]["capabilities"], &embedder = models[1]["capabilities"];
+  const auto at = [](const Json& capabilities, const std::string& path) {
+    return capabilities.at(Json::json_pointer("/" + path + "/supported"));
+  };
+  for (const char* path :
+       {"structured_outputs", "effort", "effort/low", "effort/medium", "effort/high", "effort/max",
+        "thinking", "thinking/types/adaptive", "thinking/types/between_tools",
+        "thinking/types/disabled", "thinking/types/enabled"}) {
+    EXPECT_EQ(at(writer, path), true) << path;
+    EXPECT_EQ(at(embedder, path), false) << path;
+  }
+  for (const char* path :
+       {"async_tools", "batch", "citations", "code_execution", "context_management", "image_input",
+        "pdf_input", "server_tools", "server_tools/code_execution", "server_tools/web_search"}) {
+    EXPECT_EQ(at(writer, path), false) << path;
+  }
+}
+
 TEST_F(ServerInformation, DescribesModelsAsOllamaDoes) {
   EXPECT_EQ(get("/").body, "Ollama is running");
   EXPECT_THAT(get("/api/version").json()["version"].get<std::string>(),
